@@ -1,0 +1,160 @@
+//! Creates a whole cluster from a template.
+
+use std::path::PathBuf;
+
+use super::{
+    Cluster, Error, Harness, Result,
+    blueprint::{Blueprint, Plan, Size, Source},
+    handle::Access,
+    manifest, random_suffix,
+};
+use crate::{
+    config::Template,
+    model::{Expectation, GroupKey, Hook, Note},
+    observe::request::retrying,
+};
+
+/// Describes a cluster to create. Start from [`Harness::cluster`].
+#[must_use = "nothing is created until `create` is awaited"]
+pub struct ClusterBuilder {
+    harness: Harness,
+    pub(crate) blueprint: Blueprint,
+}
+
+impl ClusterBuilder {
+    pub(super) fn new(harness: Harness) -> Self {
+        let blueprint = Blueprint {
+            name: format!("{}-{}", harness.name_prefix, &random_suffix()[..4]),
+            namespace: harness.namespace.clone(),
+            source: Source::Flavor(harness.flavor.clone()),
+            size: Size::default(),
+            templates: harness.templates.clone(),
+            variables: harness.variables.clone(),
+            redactor: harness.redactor.clone(),
+        };
+        Self { harness, blueprint }
+    }
+
+    /// Names the cluster. By default its name ends in random characters.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.blueprint.name = name.into();
+        self
+    }
+
+    /// Uses the config's `cluster-template-FLAVOR.yaml`.
+    pub fn flavor(mut self, flavor: impl Into<String>) -> Self {
+        self.blueprint.source = Source::Flavor(flavor.into());
+        self
+    }
+
+    /// Uses this file. A ClusterClass that it names may lie beside it, as `clusterclass-NAME.yaml`.
+    pub fn template_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.blueprint.source = Source::File(path.into());
+        self
+    }
+
+    /// Uses this template.
+    pub fn template(mut self, template: Template) -> Self {
+        self.blueprint.source = Source::Template(template);
+        self
+    }
+
+    /// Sets `KUBERNETES_VERSION`.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.blueprint.size.version = Some(version.into());
+        self
+    }
+
+    /// Sets `CONTROL_PLANE_MACHINE_COUNT`, which is otherwise 1.
+    pub fn control_plane(mut self, machines: usize) -> Self {
+        self.blueprint.size.control_plane = Some(machines);
+        self
+    }
+
+    /// Sets `WORKER_MACHINE_COUNT`, which is otherwise 0.
+    pub fn workers(mut self, machines: usize) -> Self {
+        self.blueprint.size.workers = Some(machines);
+        self
+    }
+
+    /// Sets any other variable.
+    pub fn variable(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.blueprint.variables.set(name, value);
+        self
+    }
+
+    /// Creates the cluster, and waits until every check is met.
+    ///
+    /// # Errors
+    /// Bad input is refused before anything is created. After any other error, what was created stays
+    /// until [`Harness::teardown`].
+    pub async fn create(self) -> Result<Cluster> {
+        let (cluster, plan) = self.attach().await?;
+        let create = async {
+            cluster.create_objects(plan).await?;
+            tokio::try_join!(cluster.when_api_answers(), cluster.settle(cluster.harness().deadlines.create)).map(drop)
+        };
+        cluster.step(format!("create {}", cluster.name()), create).await?;
+        Ok(cluster)
+    }
+
+    /// Creates the cluster's objects, and waits for nothing. The `ApiAnswers` hook does not run.
+    pub async fn apply(self) -> Result<Cluster> {
+        let (cluster, plan) = self.attach().await?;
+        cluster.step(format!("apply {}", cluster.name()), cluster.create_objects(plan)).await?;
+        Ok(cluster)
+    }
+
+    async fn attach(mut self) -> Result<(Cluster, Plan)> {
+        let plan = self.blueprint.plan()?;
+        for object in plan.class.iter().chain(&plan.objects) {
+            self.harness.served(object).await?;
+        }
+        let (name, api_version) =
+            (manifest::text(&plan.cluster, "/metadata/name"), manifest::text(&plan.cluster, "/apiVersion"));
+        // Observing a namesake would already add pods to a cluster that is not ours.
+        let api = self.harness.served(&plan.cluster).await?.api(&self.harness.client, &self.harness.namespace);
+        if retrying(|| api.get_metadata_opt(name))
+            .await
+            .map_err(Error::request(format!("read Cluster {name}")))?
+            .is_some()
+        {
+            return Err(Error::Input(format!(
+                "Cluster {name} exists already in the namespace {}",
+                self.harness.namespace
+            )));
+        }
+        Ok((Cluster::attach(self.harness, name, api_version, Access::Owner)?, plan))
+    }
+}
+
+impl Cluster {
+    async fn create_objects(&self, plan: Plan) -> Result<()> {
+        let harness = self.harness();
+        self.run_hook(Hook::BeforeApply).await?;
+        for object in plan.class {
+            let served = harness.served(&object).await?;
+            match harness.post(object, &served, None).await {
+                Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
+                created => drop(created?),
+            }
+        }
+        for object in plan.objects {
+            if manifest::is_core(&object, "MachineDeployment") {
+                // A wait must not pass on a list that does not show it yet.
+                self.note(Note::Expect(Expectation::nothing_of(GroupKey::Workers(manifest::id(&object).name))));
+            }
+            let served = harness.served(&object).await?;
+            harness.post(object, &served, Some(self.name())).await?;
+        }
+        Ok(())
+    }
+
+    async fn when_api_answers(&self) -> Result<()> {
+        if !self.harness().hooks.has(Hook::ApiAnswers) {
+            return Ok(());
+        }
+        self.workload_client().await?;
+        self.run_hook(Hook::ApiAnswers).await
+    }
+}

@@ -1,0 +1,181 @@
+//! Changes a group's spec, or the topology that generates it, and records what is now expected.
+
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::{Cluster, Error, Result, manifest};
+use crate::{
+    model::{Expectation, Group, GroupKey, Note, ObjectId, Snapshot, Topology, Version},
+    observe::request::retrying,
+};
+
+/// The ClusterClass variables through which the Go framework sets these tags.
+const ETCD_VARIABLE: &str = "etcdImageTag";
+const COREDNS_VARIABLE: &str = "coreDNSImageTag";
+
+/// Status updates also move the Cluster's resourceVersion, so conflicts are common and brief.
+const CONFLICT_ATTEMPTS: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub replicas: Option<usize>,
+    pub version: Option<Version>,
+    pub template: Option<String>,
+    pub coredns: Option<Version>,
+    pub etcd: Option<Version>,
+}
+
+impl Change {
+    /// Whether it asks for anything that the group does not have already.
+    pub fn is_rollout(&self, snapshot: &Snapshot, group: &Group) -> bool {
+        let differs = |asked: &Option<Version>, own: Option<&Version>| {
+            asked.as_ref().is_some_and(|asked| !own.is_some_and(|own| own.matches(asked)))
+        };
+        let kind = group.kind();
+        differs(&self.version, snapshot.wanted(group).version)
+            || self.changes_template(group)
+            || (kind.etcd_tag.is_some() && differs(&self.etcd, group.add_ons.etcd.as_ref()))
+            || (kind.coredns_tag.is_some() && differs(&self.coredns, group.add_ons.coredns.as_ref()))
+    }
+
+    fn changes_template(&self, group: &Group) -> bool {
+        self.template.is_some() && self.template.as_deref() != group.template_name()
+    }
+
+    /// A merge patch, which leaves every other field as it is and is safe to repeat.
+    fn merge_patch(&self, group: &Group) -> Value {
+        let kind = group.kind();
+        let version_path = if group.key == GroupKey::ControlPlane { "version" } else { "template/spec/version" };
+        let template_path = group.template.as_ref().map(|(path, _)| format!("{path}/name"));
+        let fields = [
+            (Some("replicas"), self.replicas.map(Value::from)),
+            (Some(version_path), self.version.as_ref().map(|version| version.with_v().into())),
+            (template_path.as_deref(), self.template.clone().map(Value::from)),
+            (kind.etcd_tag, self.etcd.as_ref().map(|tag| tag.to_string().into())),
+            (kind.coredns_tag, self.coredns.as_ref().map(|tag| tag.to_string().into())),
+        ];
+        let mut patch = json!({});
+        for (path, value) in fields.into_iter().filter_map(|(path, value)| path.zip(value)) {
+            manifest::set(&mut patch, &format!("spec/{path}"), value);
+        }
+        patch
+    }
+
+    /// A topology has one version, so the workers are held back until their own upgrade.
+    fn edit_topology(&self, topology: &mut Value, workers: Option<&str>) {
+        let version = self.version.as_ref().map(Version::with_v).filter(|version| topology["version"] != *version);
+        for entry in
+            topology.pointer_mut("/workers/machineDeployments").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            if workers.is_none() && version.is_some() {
+                entry["metadata"]["annotations"][Topology::DEFER_UPGRADE] = "".into();
+            } else if workers.is_some_and(|name| entry["name"] == name) {
+                if let Some(replicas) = self.replicas {
+                    entry["replicas"] = replicas.into();
+                }
+                if self.version.is_some() {
+                    release(entry);
+                }
+            }
+        }
+        if workers.is_some() {
+            return;
+        }
+        for variable in topology.get_mut("variables").and_then(Value::as_array_mut).into_iter().flatten() {
+            let tag = [(ETCD_VARIABLE, &self.etcd), (COREDNS_VARIABLE, &self.coredns)]
+                .into_iter()
+                .find(|(name, _)| variable["name"] == *name);
+            if let Some((_, Some(tag))) = tag {
+                variable["value"] = tag.to_string().into();
+            }
+        }
+        for (path, value) in
+            [("version", version.map(Value::from)), ("controlPlane/replicas", self.replicas.map(Value::from))]
+        {
+            value.into_iter().for_each(|value| manifest::set(topology, path, value));
+        }
+    }
+}
+
+/// v1beta2 refuses an empty `metadata`, so it goes with its last annotation.
+fn release(entry: &mut Value) {
+    for (parent, key) in
+        [("/metadata/annotations", Topology::DEFER_UPGRADE), ("/metadata", "annotations"), ("", "metadata")]
+    {
+        let Some(Value::Object(fields)) = entry.pointer_mut(parent) else { return };
+        if fields.get(key).is_some_and(|value| value.as_object().is_none_or(|inner| inner.is_empty())) {
+            fields.remove(key);
+        }
+    }
+}
+
+impl Cluster {
+    /// Applies a change to a group that `snapshot` holds.
+    pub(super) async fn patch(&self, snapshot: &Snapshot, group: &Group, change: &Change) -> Result<()> {
+        let owner = snapshot.wanted(group).owner;
+        let previous = snapshot
+            .expectations
+            .get(&group.key)
+            .cloned()
+            .unwrap_or_else(|| Expectation::nothing_of(group.key.clone()));
+        // The patch's own event may come before its reply, and must not look like an undoing.
+        self.note(Note::Expect(Expectation::nothing_of(group.key.clone())));
+        let patched = match snapshot.cluster.as_ref().and_then(|cluster| cluster.topology.as_ref()) {
+            Some(topology) if owner.id != group.head.id => {
+                self.patch_topology(&owner.id, topology.entry(group).map(|(_, entry)| entry.name.as_str()), change)
+                    .await
+            }
+            _ => self.patch_group(group, change).await,
+        };
+        let generation =
+            patched.inspect_err(|_| self.note(Note::Expect(previous.clone())))?.metadata.generation.unwrap_or(0);
+        let replaced = snapshot.machines_of(&group.key).filter(|_| change.changes_template(group) && !group.in_place);
+        // What was asked of the add-ons holds until the next upgrade.
+        let kept = |version: Option<Version>| version.filter(|_| change.version.is_none());
+        self.note(Note::Expect(Expectation {
+            group: group.key.clone(),
+            generation,
+            version: change.version.clone().or(previous.version),
+            replicas: change.replicas,
+            template: change.template.clone(),
+            coredns: change.coredns.clone().or(kept(previous.coredns)),
+            etcd: change.etcd.clone().or(kept(previous.etcd)),
+            replaces: replaced.map(|machine| machine.head.uid.clone()).collect(),
+        }));
+        Ok(())
+    }
+
+    async fn patch_group(&self, group: &Group, change: &Change) -> Result<DynamicObject> {
+        let (harness, id) = (self.harness(), &group.head.id);
+        let api = harness.kinds.exact(&group.api_version, &id.kind).await?.api(&harness.client, self.namespace());
+        send(&api, id, change.merge_patch(group)).await
+    }
+
+    async fn patch_topology(&self, id: &ObjectId, workers: Option<&str>, change: &Change) -> Result<DynamicObject> {
+        let api = self.cluster_api();
+        for attempt in 1.. {
+            let mut cluster = retrying(|| api.get(&id.name)).await.map_err(Error::request(format!("read {id}")))?;
+            let topology = &mut cluster.data["spec"]["topology"];
+            change.edit_topology(topology, workers);
+            let patch = json!({"metadata": {"resourceVersion": cluster.metadata.resource_version}, "spec": {"topology": topology}});
+            match send(&api, id, patch).await {
+                Err(Error::Request { source, .. }) if source.code() == Some(409) && attempt < CONFLICT_ATTEMPTS => {}
+                patched => return patched,
+            }
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    pub(super) fn cluster_api(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.harness().client.clone(), self.namespace(), &self.observer().target.core("Cluster"))
+    }
+}
+
+/// Strictly, since a field that the server dropped in silence would change nothing.
+async fn send(api: &Api<DynamicObject>, id: &ObjectId, patch: Value) -> Result<DynamicObject> {
+    let (params, patch) = (PatchParams::default().validation_strict(), Patch::Merge(patch));
+    retrying(|| api.patch(&id.name, &params, &patch)).await.map_err(Error::request(format!("patch {id}")))
+}

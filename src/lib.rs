@@ -1,0 +1,44 @@
+//! Tests the lifecycle of Cluster API control planes, and checks each claim against a second source.
+//!
+//! - [`Harness`] needs only a `kube::Client`. It creates or discovers a [`Cluster`], whose [`ControlPlane`] and
+//!   [`Workers`] can be scaled and upgraded. Every operation is judged from its first event to its last.
+//! - [`suite`] runs scenarios as `cargo test --test e2e`, from the Go framework's e2e config.
+//! - [`replay`] judges a recording with the same code.
+//!
+//! ```no_run
+//! # async fn test(client: kube::Client) -> capi_harness::Result<()> {
+//! let cluster = capi_harness::Harness::new(client).namespace("e2e").discover("harbor").await?;
+//! cluster.control_plane().scale(3).await?;
+//! cluster.control_plane().upgrade("v1.34.2+k3s1").coredns("1.13.1").etcd("3.6.5").await?;
+//! # Ok(()) }
+//! ```
+//!
+//! # Cargo features
+//! | Feature | Adds |
+//! |---|---|
+//! | `local` | A management cluster of plain processes |
+//! | `sandbox` | A simulated provider on such a cluster |
+//! | `cli` (default) | The command line. It picks a k8s-openapi version, so turn default features off in a test crate |
+
+#![warn(missing_docs)]
+#![forbid(unsafe_code)]
+
+pub mod api;
+mod checks;
+mod cluster;
+mod config;
+pub mod management;
+pub mod model;
+mod observe;
+mod report;
+#[cfg(feature = "sandbox")]
+pub mod sandbox;
+pub mod suite;
+
+pub use cluster::{
+    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Result, Running, Upgrade, Upgraded,
+    Workers,
+};
+pub use config::{Config, ConfigError, Deadlines, Problem, Template, TemplateError, Variables};
+pub use model::{Check, Hook};
+pub use observe::{KindsError, ReplayError, replay, request::RequestError};

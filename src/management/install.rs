@@ -1,0 +1,220 @@
+//! Creates providers' objects in an order that works, side by side where it can, and overwrites nothing.
+
+use std::{pin::pin, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ListParams, PostParams},
+    runtime::watcher,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Doing, Result, Setup, SetupError,
+    components::{CLUSTERCTL_LABEL, PROVIDER_LABEL},
+    sources,
+};
+use crate::{
+    cluster::manifest::{self, text},
+    config::yaml,
+    model::one_line,
+    observe::{Kinds, KindsError, request::retrying},
+};
+
+const CERT_MANAGER: &str = "https://github.com/cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml";
+
+const AT_ONCE: usize = 8;
+
+pub struct Installer {
+    client: Client,
+    kinds: Kinds,
+    deadline: Duration,
+}
+
+impl Installer {
+    pub fn new(client: &Client, deadline: Duration) -> Self {
+        Self { client: client.clone(), kinds: Kinds::new(client.clone()), deadline }
+    }
+
+    /// Installs cert-manager and each provider that the cluster lacks, and waits for their controllers.
+    pub async fn providers(&self, setup: &Setup) -> Result<()> {
+        let mut objects = vec![inventory_definition()];
+        for provider in &setup.providers {
+            match self.installed_version(&provider.label).await? {
+                Some(version) => {
+                    (setup.remark)(format!("{} {version} is installed already, and is left as it is", provider.label))
+                }
+                None => objects.extend(provider.objects.iter().cloned()),
+            }
+        }
+        let needs_certificates =
+            objects.iter().any(|object| text(object, "/apiVersion").starts_with("cert-manager.io/"));
+        if needs_certificates && !self.serves("cert-manager.io/v1", "Certificate").await? {
+            let source = setup.cert_manager.as_deref().unwrap_or(CERT_MANAGER);
+            let cert_manager: Vec<Value> =
+                yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
+            (setup.remark)(format!("installing cert-manager from {source}"));
+            self.create(&cert_manager).await?;
+            self.wait_for_deployments(&cert_manager).await?;
+        }
+        self.create(&objects).await?;
+        self.wait_for_deployments(&objects).await
+    }
+
+    /// Every provider's definitions exist before any controller starts, so they can all start together.
+    pub async fn create(&self, objects: &[Value]) -> Result<()> {
+        let stage = |object: &Value| match text(object, "/kind") {
+            "Namespace" | "CustomResourceDefinition" => 0,
+            // A webhook that is not serving yet would refuse the objects that it is to guard.
+            "Deployment" | "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => 2,
+            _ => 1,
+        };
+        for current in 0..=2 {
+            let creations: Vec<_> = objects
+                .iter()
+                .filter(|object| stage(object) == current)
+                .map(|object| self.create_one(object))
+                .collect();
+            stream::iter(creations).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        }
+        Ok(())
+    }
+
+    async fn create_one(&self, object: &Value) -> Result<()> {
+        let id = manifest::id(object);
+        let (api, namespaced) = self.api(object).await?;
+        let mut dynamic: DynamicObject = serde_json::from_value(object.clone()).doing(format_args!("read {id}"))?;
+        dynamic.metadata.namespace.take_if(|_| !namespaced);
+        let params = PostParams::default();
+        match retrying(|| api.create(&params, &dynamic)).await {
+            Err(error) if error.code() != Some(409) => return Err(error).doing(format_args!("create {id}")),
+            _ if id.kind == "CustomResourceDefinition" => self.wait_until_served(object).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn api(&self, object: &Value) -> Result<(Api<DynamicObject>, bool)> {
+        let served = self.kinds.exact(text(object, "/apiVersion"), text(object, "/kind")).await;
+        let served = served.doing(format_args!("create {}", manifest::id(object)))?;
+        let namespace = Some(text(object, "/metadata/namespace")).filter(|namespace| !namespace.is_empty());
+        Ok((served.api(&self.client, namespace.unwrap_or("default")), served.namespaced))
+    }
+
+    async fn serves(&self, api_version: &str, kind: &str) -> Result<bool> {
+        match self.kinds.exact(api_version, kind).await {
+            Err(KindsError::Unknown { .. }) => Ok(false),
+            found => found.map(|_| true).doing(format_args!("look for {kind}")),
+        }
+    }
+
+    /// Discovery follows a definition's being established, and is what clients go by.
+    async fn wait_until_served(&self, definition: &Value) -> Result<()> {
+        let versions =
+            definition["spec"]["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let (group, kind) = (text(definition, "/spec/group"), text(definition, "/spec/names/kind"));
+        let served = async {
+            for version in versions {
+                while !self.serves(&format!("{group}/{}", text(version, "/name")), kind).await? {
+                    tokio::time::sleep(Duration::from_millis(25)).await;
+                }
+            }
+            Ok(())
+        };
+        tokio::time::timeout(self.deadline, served).await.doing(format_args!("get the API server to serve {kind}"))?
+    }
+
+    async fn installed_version(&self, label: &str) -> Result<Option<String>> {
+        let served = match self.kinds.exact("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider").await {
+            Err(KindsError::Unknown { .. }) => return Ok(None),
+            served => served.doing("read the inventory of providers")?,
+        };
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &served.resource);
+        let params = ListParams::default().labels(&format!("{PROVIDER_LABEL}={label}"));
+        let entries = retrying(|| api.list(&params)).await.doing("read the inventory of providers")?;
+        Ok(entries.iter().next().map(|entry| text(&entry.data, "/version").to_owned()))
+    }
+
+    async fn wait_for_deployments(&self, objects: &[Value]) -> Result<()> {
+        let waits = objects
+            .iter()
+            .filter(|object| object["kind"] == "Deployment")
+            .map(|object| self.wait_until_available(object));
+        futures::future::try_join_all(waits.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    async fn wait_until_available(&self, deployment: &Value) -> Result<()> {
+        let (id, namespace) = (manifest::id(deployment), text(deployment, "/metadata/namespace"));
+        let (api, _) = self.api(deployment).await?;
+        let available = async {
+            let mut versions = pin!(watcher::watch_object(api, &id.name));
+            while let Some(seen) = versions.next().await {
+                match seen {
+                    Ok(Some(seen))
+                        if seen.data["status"]["availableReplicas"].as_u64()
+                            >= seen.data["spec"]["replicas"].as_u64() =>
+                    {
+                        break;
+                    }
+                    Ok(_) => {}
+                    Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+                }
+            }
+        };
+        if tokio::time::timeout(self.deadline, available).await.is_ok() {
+            return Ok(());
+        }
+        let (pods, params) = (
+            Api::<Pod>::namespaced(self.client.clone(), namespace),
+            ListParams::default().labels(&selector(deployment)),
+        );
+        let pods = retrying(|| pods.list(&params)).await.doing(format_args!("list the pods of {id}"))?;
+        let state = pods.iter().next().map_or("it has no pod".to_owned(), pod_state);
+        Err(SetupError(format!(
+            "{id} in {namespace} is not available after {}: {state}",
+            kube::core::Duration::from(self.deadline)
+        )))
+    }
+}
+
+fn pod_state(pod: &Pod) -> String {
+    let status = pod.status.clone().unwrap_or_default();
+    let waiting = status.container_statuses.into_iter().flatten().find_map(|container| container.state?.waiting);
+    let unmet = status.conditions.into_iter().flatten().rfind(|condition| condition.status == "False");
+    let words = waiting
+        .map(|waiting| [waiting.reason, waiting.message])
+        .or(unmet.map(|condition| [condition.reason, condition.message]));
+    one_line(&format!("its pod: {}", words.into_iter().flatten().flatten().collect::<Vec<_>>().join(" ")))
+}
+
+/// A Deployment's `matchLabels`, as a label selector.
+pub fn selector(deployment: &Value) -> String {
+    let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect::<Vec<_>>().join(",")
+}
+
+/// The kind in which clusterctl records what is installed.
+pub fn inventory_definition() -> Value {
+    let mut definition = schemaless_definition("clusterctl.cluster.x-k8s.io", "v1alpha3", "Provider");
+    definition["metadata"]["labels"] = json!({CLUSTERCTL_LABEL: ""});
+    definition
+}
+
+/// A namespaced kind that admits any fields.
+pub fn schemaless_definition(group: &str, version: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": "Namespaced",
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}

@@ -1,0 +1,134 @@
+//! A management cluster made with kind.
+
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Management, Result, Setup, SetupError, Started, connect, install::Installer, pod_logs, private_folder, tool, write,
+};
+use crate::config::{Config, Image, Variables};
+
+const GET_KIND: &str = "install it from https://kind.sigs.k8s.io, or choose another management cluster";
+const GET_DOCKER: &str = "kind needs it; install it, or choose another management cluster";
+const DOCKER_SOCKET: &str = "/var/run/docker.sock";
+
+pub struct Kind {
+    name: String,
+    node_image: Option<String>,
+    images: Vec<Image>,
+    ip_family: String,
+    needs_docker_socket: bool,
+    /// There from the moment that a cluster may exist.
+    work: Option<TempDir>,
+    following: Option<AbortOnDropHandle<()>>,
+}
+
+impl Kind {
+    pub fn new(config: &Config, variables: &Variables, run: &str) -> Self {
+        let by_version =
+            variables.non_empty("KUBERNETES_VERSION_MANAGEMENT").map(|version| format!("kindest/node:{version}"));
+        Self {
+            // With the run's id, two runs on one machine do not collide.
+            name: format!("{}-{run}", config.management_cluster_name.as_deref().unwrap_or("capi-harness")),
+            node_image: config.settings.management_image.clone().or(by_version),
+            images: config.images.clone(),
+            ip_family: variables.non_empty("IP_FAMILY").unwrap_or("IPv4").to_lowercase(),
+            needs_docker_socket: config.providers.iter().any(|provider| provider.label == "infrastructure-docker"),
+            work: None,
+            following: None,
+        }
+    }
+
+    /// kind never sees the user's own kubeconfig.
+    async fn kind(&self, arguments: &[&str]) -> Result<String> {
+        let kubeconfig = self.work.as_ref().map(|work| work.path().join("kubeconfig")).unwrap_or_default();
+        tool::run(
+            Command::new("kind").args(arguments).args(["--name", &self.name]).env("KUBECONFIG", kubeconfig),
+            GET_KIND,
+        )
+        .await
+    }
+
+    async fn create(&mut self) -> Result<std::path::PathBuf> {
+        let socket = json!({"hostPath": DOCKER_SOCKET, "containerPath": DOCKER_SOCKET});
+        let mounts: Vec<_> = self.needs_docker_socket.then_some(socket).into_iter().collect();
+        let cluster = json!({
+            "apiVersion": "kind.x-k8s.io/v1alpha4",
+            "kind": "Cluster",
+            "networking": {"ipFamily": self.ip_family},
+            "nodes": [{"role": "control-plane", "image": self.node_image, "extraMounts": mounts}],
+        });
+        let folder = self.work.insert(private_folder()?).path().to_owned();
+        let config = write(folder.join("kind.json"), &cluster.to_string())?;
+        self.kind(&["create", "cluster", "--config", &config.to_string_lossy()]).await?;
+        Ok(folder.join("kubeconfig"))
+    }
+
+    /// The images that Docker has or can pull.
+    async fn available_images(&self, setup: &Setup) -> Result<Vec<String>> {
+        let mut available = Vec::new();
+        for image in &self.images {
+            let found = match docker(&["image", "inspect", "--", &image.name]).await {
+                Err(_) => docker(&["pull", "--", &image.name]).await,
+                found => found,
+            };
+            match found {
+                Ok(_) => available.push(image.name.clone()),
+                Err(error) if image.required => {
+                    return Err(SetupError(format!("the image {} must be loaded, but {error}", image.name)));
+                }
+                Err(_) => (setup.remark)(format!("the image {} is not available, and is not loaded", image.name)),
+            }
+        }
+        Ok(available)
+    }
+}
+
+async fn docker(arguments: &[&str]) -> Result<String> {
+    tool::run(Command::new("docker").args(arguments), GET_DOCKER).await
+}
+
+impl Management for Kind {
+    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
+        async move {
+            tool::run(Command::new("kind").arg("version"), GET_KIND).await?;
+            let unusable = |error| {
+                SetupError(format!("Docker is not usable; start it, and check that this user may reach it. {error}"))
+            };
+            docker(&["version"]).await.map_err(unusable)?;
+            let images = self.available_images(setup).await?;
+            (setup.remark)(format!("creating the kind cluster {}", self.name));
+            let kubeconfig = self.create().await?;
+            for image in &images {
+                self.kind(&["load", "docker-image", image]).await?;
+            }
+            let client = connect(&kubeconfig, None).await?;
+            self.following = Some(pod_logs::follow(client.clone(), setup.logs.clone(), false));
+            Installer::new(&client, setup.deadline).providers(setup).await?;
+            Ok(Started { client, kubeconfig, follows_logs: true })
+        }
+        .boxed()
+    }
+
+    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
+        async {
+            self.following = None;
+            if self.work.is_some() {
+                self.kind(&["delete", "cluster"]).await?;
+            }
+            self.work = None;
+            Ok(())
+        }
+        .boxed()
+    }
+
+    fn keep(&mut self) -> Option<String> {
+        let name = &self.name;
+        Some(format!(
+            "reach it with `kind get kubeconfig --name {name}`, and remove it with `kind delete cluster --name {name}`"
+        ))
+    }
+}

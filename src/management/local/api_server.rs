@@ -1,0 +1,191 @@
+//! A real etcd, kube-apiserver and kube-controller-manager on loopback, with TLS.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::Client;
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::{process::Command, time::Instant};
+
+use super::{
+    Authority, Binaries,
+    process::{Process, free_port},
+};
+use crate::{
+    management::{Doing, Result, SetupError, connect, download, private_folder, tool, write},
+    observe::request::within,
+};
+
+const STARTUP: Duration = Duration::from_secs(120);
+
+/// Without these, owned objects and namespaces are never removed, and providers lack their rights.
+const BASIC_CONTROLLERS: [&str; 3] = ["garbagecollector", "namespace", "clusterrole-aggregation"];
+
+/// A Kubernetes API of plain processes, with no nodes. The processes end when it is dropped.
+pub struct ApiServer {
+    controllers: Option<Process>,
+    server: Process,
+    etcd: Process,
+    client: Client,
+    kubeconfig: PathBuf,
+    launcher: Launcher,
+}
+
+struct Launcher {
+    binaries: Binaries,
+    etcd_port: u16,
+    port: u16,
+    work: TempDir,
+}
+
+impl ApiServer {
+    /// Starts one and waits until it is ready. The binaries are downloaded on first use.
+    pub async fn start() -> Result<Self, SetupError> {
+        Self::start_with(&Binaries::get(&drop).await?).await
+    }
+
+    pub(crate) async fn start_with(binaries: &Binaries) -> Result<Self> {
+        let launcher = Launcher {
+            binaries: binaries.clone(),
+            etcd_port: free_port()?,
+            port: free_port()?,
+            work: private_folder()?,
+        };
+        let (authority, file) =
+            (Authority::new()?, |name: &str, text: &str| write(launcher.work.path().join(name), text));
+        let (ca, own) = (authority.identity().certificate, authority.issue()?);
+        // A key's digest is as random as the key.
+        let token = download::digest(authority.issue()?.key);
+        file("ca.crt", &ca)?;
+        file("tls.crt", &own.certificate)?;
+        file("tls.key", &own.key)?;
+        file("tokens.csv", &format!("{token},admin,admin,system:masters\n"))?;
+        let kubeconfig = file("kubeconfig", &kubeconfig(launcher.port, &ca, &token))?;
+        let (etcd, server) = (launcher.etcd().await?, launcher.server().await?);
+        let client = connect(&kubeconfig, None).await?;
+        let mut started = Self { controllers: None, server, etcd, client, kubeconfig, launcher };
+        started.wait_until_ready().await?;
+        Ok(started)
+    }
+
+    /// An administrator's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The file of an administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Kills kube-apiserver and starts it again, on the same data and port.
+    pub async fn restart(&mut self) -> Result<(), SetupError> {
+        self.server.kill().await;
+        self.server = self.launcher.server().await?;
+        self.wait_until_ready().await
+    }
+
+    /// Ends the processes, and waits until they are gone.
+    pub async fn stop(mut self) {
+        for process in self.controllers.iter_mut().chain([&mut self.server, &mut self.etcd]) {
+            process.kill().await;
+        }
+    }
+
+    /// Call it once the definitions exist, since the garbage collector looks for new kinds only every 30 s.
+    pub(crate) async fn start_controllers(&mut self, more: &[&str]) -> Result<()> {
+        let controllers = format!("--controllers={}", [&BASIC_CONTROLLERS, more].concat().join(","));
+        let flags =
+            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400";
+        self.controllers =
+            Some(self.launcher.spawn("kube-controller-manager", &format!("{flags} {controllers}")).await?);
+        Ok(())
+    }
+
+    async fn wait_until_ready(&mut self) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let request = http::Request::get("/readyz").body(Vec::new()).expect("this is a request");
+            let Err(error) = within(Duration::from_secs(5), self.client.request_text(request)).await else {
+                return Ok(());
+            };
+            let (program, state) = match (self.etcd.exit_status(), self.server.exit_status()) {
+                (Some(status), _) => ("etcd", format!("ended ({status})")),
+                (_, Some(status)) => ("kube-apiserver", format!("ended ({status})")),
+                _ if started.elapsed() > STARTUP => {
+                    ("kube-apiserver", format!("is not ready after 2 minutes ({error})"))
+                }
+                _ => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
+            };
+            let log = std::fs::read_to_string(self.launcher.log(program)).unwrap_or_default();
+            return Err(SetupError(format!("{program} {state}:\n{}", tool::last_lines(&log))));
+        }
+    }
+}
+
+impl Launcher {
+    async fn etcd(&self) -> Result<Process> {
+        let (client, peer) =
+            (format!("https://127.0.0.1:{}", self.etcd_port), format!("https://127.0.0.1:{}", free_port()?));
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
+             --listen-client-urls={client} --advertise-client-urls={client} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} \
+             --cert-file=tls.crt --key-file=tls.key --trusted-ca-file=ca.crt --client-cert-auth \
+             --peer-cert-file=tls.crt --peer-key-file=tls.key --peer-trusted-ca-file=ca.crt --peer-client-cert-auth"
+        );
+        self.spawn("etcd", &flags).await
+    }
+
+    async fn server(&self) -> Result<Process> {
+        // The two admission plugins wait for controllers that do not run here.
+        let flags = format!(
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} --endpoint-reconciler-type=none \
+             --etcd-servers=https://127.0.0.1:{} --etcd-cafile=ca.crt --etcd-certfile=tls.crt --etcd-keyfile=tls.key \
+             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --cert-dir=. \
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --enable-priority-and-fairness=false \
+             --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
+             --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/16 \
+             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            self.port, self.etcd_port,
+        );
+        self.spawn("kube-apiserver", &flags).await
+    }
+
+    /// Paths among the flags are relative to the working folder, so they hold no blank.
+    async fn spawn(&self, program: &str, flags: &str) -> Result<Process> {
+        let log = File::create(self.log(program)).doing(format_args!("write the log of {program}"))?;
+        let mut command = Command::new(self.binaries.path(program));
+        // etcd would read the config's ETCD_ variables as its own flags.
+        command.args(flags.split_whitespace()).env_clear().current_dir(self.work.path());
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        Process::spawn(command).await
+    }
+
+    fn log(&self, program: &str) -> PathBuf {
+        self.work.path().join(format!("{program}.log"))
+    }
+}
+
+/// For a server on loopback that takes a token.
+pub fn kubeconfig(port: u16, ca: &str, token: &str) -> String {
+    let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+        "current-context": "local",
+    });
+    kubeconfig.to_string()
+}

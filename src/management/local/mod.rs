@@ -1,0 +1,81 @@
+//! A management cluster of plain processes, with the providers' own manager binaries beside it.
+
+mod api_server;
+mod binaries;
+mod manager;
+mod pki;
+mod process;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+pub use api_server::{ApiServer, kubeconfig};
+pub use binaries::Binaries;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
+use manager::{Manager, Running};
+pub use pki::{Authority, Identity};
+
+use super::{
+    Management, Result, Setup, Started,
+    install::{Installer, inventory_definition},
+};
+
+pub struct Local {
+    /// By provider label.
+    binaries: BTreeMap<String, PathBuf>,
+    managers: Vec<Running>,
+    server: Option<ApiServer>,
+}
+
+impl Local {
+    pub fn new(binaries: BTreeMap<String, PathBuf>) -> Self {
+        Self { binaries, managers: Vec::new(), server: None }
+    }
+}
+
+impl Management for Local {
+    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
+        async move {
+            let (binaries, authority) = (Binaries::get(&*setup.remark).await?, Authority::new()?);
+            let prepare = |provider| Manager::prepare(provider, self.binaries.get(&provider.label), &authority);
+            let prepared = try_join_all(setup.providers.iter().map(prepare).collect::<Vec<_>>());
+            let (server, prepared) = tokio::try_join!(ApiServer::start_with(&binaries), prepared)?;
+            let server = self.server.insert(server);
+            let (managers, objects): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
+            let objects: Vec<_> = objects.into_iter().flatten().chain([inventory_definition()]).collect();
+            Installer::new(server.client(), setup.deadline).create(&objects).await?;
+            for manager in managers.into_iter().flatten() {
+                self.managers.push(manager.start(server.kubeconfig(), &setup.logs).await?);
+            }
+            try_join_all(self.managers.iter_mut().map(|manager| manager.ready(setup.deadline)).collect::<Vec<_>>())
+                .await?;
+            // Only now, since the garbage collector lists every kind at its start, some through the webhooks.
+            server.start_controllers(&[]).await?;
+            Ok(Started {
+                client: server.client().clone(),
+                kubeconfig: server.kubeconfig().to_owned(),
+                follows_logs: true,
+            })
+        }
+        .boxed()
+    }
+
+    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
+        async {
+            for manager in self.managers.drain(..) {
+                manager.stop().await;
+            }
+            if let Some(server) = self.server.take() {
+                server.stop().await;
+            }
+            Ok(())
+        }
+        .boxed()
+    }
+
+    fn keep(&mut self) -> Option<String> {
+        None
+    }
+}

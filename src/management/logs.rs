@@ -1,0 +1,117 @@
+//! Writes controllers' logs to the artifacts, without secrets, and notices their panics.
+
+use std::{collections::VecDeque, fs::File, io::Write, path::PathBuf, sync::LazyLock, time::Duration};
+
+use regex::Regex;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt},
+    sync::watch,
+    time::timeout,
+};
+
+use crate::{
+    cluster::{Crash, Crashes},
+    model::{Redactor, file_name, one_line},
+};
+
+/// A panic's stack is written at once, so this much silence ends it.
+const STACK_PAUSE: Duration = Duration::from_millis(100);
+const STACK_LINES: usize = 30;
+const TAIL_LINES: usize = 4;
+
+/// controller-runtime's recovered panics, in text and in JSON, and Go's fatal ones.
+static PANIC: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"Observed a panic(?:.*"?panic"?[=:]"((?:[^"\\]|\\.)*)"|(.*))|^(?:panic|fatal error): (.*)"#)
+        .expect("the pattern is valid")
+});
+
+#[derive(Clone)]
+pub struct Logs {
+    folder: PathBuf,
+    redactor: Redactor,
+    crashes: watch::Sender<Vec<Crash>>,
+    /// On a shared cluster, only entries that mention this text are ours to keep.
+    pub only_about: Option<String>,
+}
+
+/// Which container's log, in upstream's terms.
+pub struct Origin {
+    pub namespace: String,
+    pub deployment: String,
+    pub pod: String,
+    pub container: String,
+}
+
+impl Logs {
+    pub fn new(artifacts: &std::path::Path, redactor: Redactor) -> Self {
+        Self {
+            folder: artifacts.join("clusters/bootstrap/logs"),
+            redactor,
+            crashes: watch::Sender::default(),
+            only_about: None,
+        }
+    }
+
+    pub fn crashes(&self) -> Crashes {
+        self.crashes.subscribe()
+    }
+
+    pub fn report(&self, origin: &Origin, log: Vec<String>, reconciling: Option<String>) {
+        let crash = Crash { controller: format!("{}/{}", origin.namespace, origin.deployment), log, reconciling };
+        // A controller repeats a recovered panic at every retry.
+        const MOST: usize = 1000;
+        self.crashes.send_if_modified(|crashes| (crashes.len() < MOST).then(|| crashes.push(crash)).is_some());
+    }
+
+    /// Follows a log to its end, and returns its last lines.
+    pub async fn follow(&self, origin: &Origin, log: impl AsyncBufRead + Unpin) -> Vec<String> {
+        // Without the file there is still a panic to notice. The reports, in the same folder, will fail too.
+        let mut file = self.create(origin).ok();
+        let (mut lines, mut tail, mut panic) = (log.split(b'\n'), VecDeque::new(), Vec::<String>::new());
+        let mut is_ours = true;
+        loop {
+            let next = timeout(if panic.is_empty() { Duration::MAX } else { STACK_PAUSE }, lines.next_segment()).await;
+            if !panic.is_empty() && (!matches!(next, Ok(Ok(Some(_)))) || panic.len() >= STACK_LINES) {
+                self.report_panic(origin, &std::mem::take(&mut panic));
+            }
+            let line = match next {
+                Ok(Ok(Some(line))) => self.redactor.text(&String::from_utf8_lossy(&line)).into_owned(),
+                Ok(_) => return tail.into(),
+                Err(_) => continue,
+            };
+            if !line.starts_with([' ', '\t']) {
+                is_ours = self.only_about.as_ref().is_none_or(|text| line.contains(text));
+            }
+            if !panic.is_empty() || PANIC.is_match(&line) {
+                panic.push(line.clone());
+            }
+            if is_ours {
+                let _ = file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
+                tail.push_back(one_line(&line));
+                tail.drain(..tail.len().saturating_sub(TAIL_LINES));
+            }
+        }
+    }
+
+    fn report_panic(&self, origin: &Origin, lines: &[String]) {
+        let found = PANIC.captures(&lines[0]);
+        let cause =
+            found.iter().flat_map(|found| found.iter().skip(1).flatten()).next().map_or("", |cause| cause.as_str());
+        // The frames below the runtime's own are where it happened.
+        let frames: Vec<_> = lines[1..].iter().map(|line| line.trim()).filter(|line| line.contains(".go:")).collect();
+        let own = frames.iter().rposition(|frame| frame.contains("runtime/panic.go")).map_or(0, |at| at + 1);
+        let log = [format!("panic: {cause}")]
+            .into_iter()
+            .chain(frames.iter().skip(own).take(3).map(|frame| format!("at {frame}")));
+        let reconciling = lines[0].contains("reconcileID").then(|| lines[0].clone());
+        self.report(origin, log.map(|line| one_line(&line)).collect(), reconciling);
+    }
+
+    fn create(&self, origin: &Origin) -> std::io::Result<File> {
+        let folder = [&origin.namespace, &origin.deployment, &origin.pod]
+            .iter()
+            .fold(self.folder.clone(), |path, name| path.join(file_name(name)));
+        std::fs::create_dir_all(&folder)?;
+        File::options().create(true).append(true).open(folder.join(format!("{}.log", file_name(&origin.container))))
+    }
+}

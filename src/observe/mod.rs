@@ -1,0 +1,19 @@
+//! Watches and samples in, records out. Also the trace's writer and reader.
+
+mod etcd;
+mod kinds;
+mod observer;
+mod recorder;
+mod replay;
+pub mod request;
+mod samples;
+mod trace;
+mod watch;
+mod workload;
+
+pub use kinds::{Kinds, KindsError, Served};
+pub use observer::{Observer, Target};
+pub use recorder::Recorder;
+pub use replay::{ReplayError, replay};
+pub use trace::TraceWriter;
+pub use workload::{client_for, crypto};

@@ -1,0 +1,66 @@
+//! From a cluster's kubeconfig Secret to a client.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, Config, config::Kubeconfig};
+use rustls::crypto::CryptoProvider;
+
+use super::{Target, request::retrying};
+use crate::model::with_causes;
+
+/// The process's TLS provider, which is ring unless another has been set. Without one that is set, rustls
+/// panics as soon as any crate brings a second.
+pub fn crypto() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "kube uses ring by default, and one provider is enough")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    CryptoProvider::get_default().expect("one was just set").clone()
+}
+
+/// A client that leaves retries to its caller, and does not send loopback traffic to a proxy.
+pub fn client_for(mut config: Config) -> kube::Result<Client> {
+    crypto();
+    config.default_retry = false;
+    if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+        config.proxy_url = None;
+    }
+    config.try_into()
+}
+
+/// The text under each key of one of the cluster's Secrets, or `None` if there is no such Secret or key.
+pub async fn secret<const N: usize>(
+    target: &Target,
+    purpose: &str,
+    keys: [&str; N],
+) -> Result<Option<[String; N]>, String> {
+    let secrets = Api::<Secret>::namespaced(target.client.clone(), &target.namespace);
+    let name = format!("{}-{purpose}", target.name);
+    let secret =
+        retrying(|| secrets.get_opt(&name)).await.map_err(|error| format!("cannot read Secret {name}: {error}"))?;
+    let data = secret.and_then(|secret| secret.data).unwrap_or_default();
+    let texts = keys.iter().filter_map(|key| Some(String::from_utf8_lossy(&data.get(*key)?.0).into_owned()));
+    Ok(texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().try_into().ok())
+}
+
+/// How to reach a workload cluster.
+#[derive(Clone)]
+pub struct Access {
+    pub kubeconfig: String,
+    pub config: Config,
+    pub client: Client,
+}
+
+pub async fn access(target: &Target) -> Result<Access, String> {
+    let name = format!("Secret {}-kubeconfig", target.name);
+    let [text] = secret(target, "kubeconfig", ["value"]).await?.ok_or_else(|| format!("no {name}"))?;
+    // The parser's own message would quote the credentials.
+    let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| format!("{name} holds no kubeconfig"))?;
+    let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
+    if users.any(|u| u.exec.is_some() || u.auth_provider.is_some() || u.token_file.is_some() || u.client_key.is_some())
+    {
+        return Err(format!("{name} asks to run a command or read a file on this machine, which is refused"));
+    }
+    let config = Config::try_from(kubeconfig).map_err(|error| format!("{name}: {}", with_causes(&error)))?;
+    let client = client_for(config.clone()).map_err(|error| format!("{name}: {}", with_causes(&error)))?;
+    Ok(Access { kubeconfig: text, config, client })
+}

@@ -1,0 +1,52 @@
+//! What would be true of one cluster's machines: the provider changes it, and the endpoint answers from it.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+#[derive(Clone, Default)]
+pub struct SharedHosts(Arc<Mutex<Hosts>>);
+
+impl SharedHosts {
+    pub fn lock(&self) -> MutexGuard<'_, Hosts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+pub struct Hosts {
+    /// The hosts that are switched on, by Node name.
+    pub running: BTreeMap<String, Host>,
+    /// etcd's members, by the name of the Node that each was added for.
+    pub members: BTreeMap<String, Member>,
+    /// The servers that the balancer sends to.
+    pub backends: Vec<String>,
+    pub connections: usize,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// As its kubelet and API server report it.
+    pub version: String,
+    /// Whether its kubelet has lost its way to the API.
+    pub is_silent: bool,
+    pub runs_kube_proxy: bool,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub id: u64,
+    pub name: String,
+    pub version: String,
+    pub is_learner: bool,
+}
+
+impl Hosts {
+    /// The server for the next connection, in turn. `None` if that one is gone, or there is none.
+    pub fn balance(&mut self) -> Option<Host> {
+        self.connections += 1;
+        let backend = self.backends.get(self.connections.checked_rem(self.backends.len())?)?;
+        self.running.get(backend).cloned()
+    }
+}

@@ -1,0 +1,202 @@
+//! A simulated provider on real API servers, to try and to test the harness.
+//!
+//! The management and workload APIs are real etcd, kube-apiserver and kube-controller-manager processes. Cluster
+//! API itself, the machines, their kubelets and their etcd are simulated. The harness meets all of it only
+//! through the Kubernetes API.
+//!
+//! ```no_run
+//! # async fn test() -> anyhow::Result<()> {
+//! let sandbox = capi_harness::sandbox::Sandbox::start(None).await?;
+//! let cluster = sandbox.harness().cluster().flavor("kubeadm").version("v1.33.4").workers(1).create().await?;
+//! cluster.delete().await?;
+//! sandbox.stop().await;
+//! # Ok(()) }
+//! ```
+
+mod endpoint;
+mod fault;
+mod hosts;
+mod provider;
+
+use std::{path::Path, time::Duration};
+
+pub use fault::Fault;
+use futures::{FutureExt, future::BoxFuture};
+use kube::Client;
+use serde_json::Value;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{
+    Config, Harness,
+    config::TextSource,
+    management::{
+        ApiServer, Binaries, Management, Setup, SetupError, Started,
+        install::{Installer, schemaless_definition},
+    },
+};
+
+struct Flavor {
+    name: &'static str,
+    template: &'static str,
+    variables: &'static [(&'static str, &'static str)],
+}
+
+const FLAVORS: [Flavor; 2] = [
+    Flavor {
+        name: "k3s",
+        template: include_str!("../../templates/sandbox/cluster-template-k3s.yaml"),
+        variables: &[("KUBERNETES_VERSION", "v1.31.4"), ("KUBERNETES_VERSION_UPGRADE_TO", "v1.32.4")],
+    },
+    Flavor {
+        name: "kubeadm",
+        template: include_str!("../../templates/sandbox/cluster-template-kubeadm.yaml"),
+        variables: &[
+            ("KUBERNETES_VERSION", "v1.33.4"),
+            ("KUBERNETES_VERSION_UPGRADE_TO", "v1.34.3"),
+            ("COREDNS_VERSION_UPGRADE_TO", "v1.12.1"),
+            ("ETCD_VERSION_UPGRADE_TO", "3.6.5-0"),
+        ],
+    },
+];
+
+/// What a config file would say of the sandbox. Its machines are quick, so its limits are short.
+pub(crate) fn config(flavor: Option<&str>, fault: Option<Fault>) -> Result<Config, String> {
+    let needed = fault.and_then(Fault::flavor);
+    if let (Some(fault), Some(needed), Some(_)) = (fault, needed, flavor.filter(|flavor| Some(*flavor) != needed)) {
+        return Err(format!("only the flavor {needed} can show the fault {fault}"));
+    }
+    let name = flavor.or(needed).unwrap_or(FLAVORS[0].name);
+    let chosen = FLAVORS.iter().find(|flavor| flavor.name == name);
+    let chosen = chosen.ok_or_else(|| format!("the sandbox has no flavor {name:?}; it has k3s and kubeadm"))?;
+    let mut config = Config::default();
+    config.variables = chosen.variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    let files = FLAVORS
+        .iter()
+        .map(|flavor| (format!("cluster-template-{}.yaml", flavor.name), TextSource::Embedded(flavor.template)));
+    config.templates.files = files.collect();
+    let waits = ["control-plane", "worker-nodes", "machine-upgrade", "delete-cluster"];
+    config.intervals = waits.iter().map(|wait| (format!("default/wait-{wait}"), Duration::from_secs(180))).collect();
+    let settings = &mut config.settings;
+    (settings.flavor, settings.stall) = (Some(name.to_owned()), Some(Duration::from_secs(25)));
+    (settings.limits.grace, settings.limits.api_outage) = (Duration::from_secs(2), Duration::from_secs(2));
+    (settings.limits.member_lag, settings.limits.status_lag) = (Duration::from_secs(6), Duration::from_secs(12));
+    Ok(config)
+}
+
+/// A running sandbox. Its processes end when it is dropped.
+pub struct Sandbox {
+    provider: AbortOnDropHandle<()>,
+    stopping: CancellationToken,
+    server: ApiServer,
+    fault: Option<Fault>,
+}
+
+impl Sandbox {
+    /// Starts a sandbox whose provider is healthy, or has this fault. The binaries are downloaded on first use.
+    pub async fn start(fault: Option<Fault>) -> Result<Self, SetupError> {
+        Self::start_with(Binaries::get(&drop).await?, fault).await
+    }
+
+    async fn start_with(binaries: Binaries, fault: Option<Fault>) -> Result<Self, SetupError> {
+        let mut server = ApiServer::start_with(&binaries).await?;
+        Installer::new(server.client(), Duration::from_secs(60)).create(&definitions()).await?;
+        server.start_controllers(&[]).await?;
+        let stopping = CancellationToken::new();
+        let provider = tokio::spawn(provider::run(server.client().clone(), binaries, fault, stopping.clone()));
+        Ok(Self { provider: AbortOnDropHandle::new(provider), stopping, server, fault })
+    }
+
+    /// A harness with the sandbox's flavors, `k3s` and `kubeadm`, and its short limits.
+    pub fn harness(&self) -> Harness {
+        let config = config(None, self.fault).expect("a fault's own flavor exists");
+        let mut harness =
+            Harness::new(self.client().clone()).deadlines(config.deadlines("")).limits(config.settings.limits);
+        harness.variables = config.variables("", &harness.variables);
+        (harness.templates, harness.flavor) = (config.templates, config.settings.flavor.unwrap_or_default());
+        harness
+    }
+
+    /// The management cluster's client.
+    pub fn client(&self) -> &Client {
+        self.server.client()
+    }
+
+    /// The file of the management cluster's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        self.server.kubeconfig()
+    }
+
+    /// Kills the management cluster's kube-apiserver and starts it again.
+    pub async fn restart_api_server(&mut self) -> Result<(), SetupError> {
+        self.server.restart().await
+    }
+
+    /// Ends every process, and waits until they are gone.
+    pub async fn stop(self) {
+        self.stopping.cancel();
+        let _ = self.provider.await;
+        self.server.stop().await;
+    }
+}
+
+fn definitions() -> Vec<Value> {
+    let typed = crate::api::crds().into_iter().map(|definition| {
+        let mut definition = serde_json::to_value(definition).expect("a definition is JSON");
+        admit_either_version(&mut definition["spec"]["versions"]);
+        definition
+    });
+    let own = ["SandboxCluster", "SandboxMachineTemplate"]
+        .map(|kind| schemaless_definition("infrastructure.cluster.x-k8s.io", "v1beta1", kind));
+    typed
+        .chain(own)
+        .chain([schemaless_definition("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfigTemplate")])
+        .collect()
+}
+
+/// Nothing converts between versions here, so each version's schema must let the other's form through.
+fn admit_either_version(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(admit_either_version),
+        Value::Object(fields) => {
+            fields.retain(|key, _| key != "required" && key != "failureDomains");
+            fields.values_mut().for_each(admit_either_version);
+        }
+        _ => {}
+    }
+}
+
+/// The sandbox as a run's management cluster.
+pub(crate) struct Site {
+    fault: Option<Fault>,
+    sandbox: Option<Sandbox>,
+}
+
+impl Site {
+    pub fn new(fault: Option<Fault>) -> Self {
+        Self { fault, sandbox: None }
+    }
+}
+
+impl Management for Site {
+    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started, SetupError>> {
+        async move {
+            self.fault.into_iter().for_each(|fault| (setup.remark)(format!("its provider has the fault {fault}")));
+            let sandbox =
+                self.sandbox.insert(Sandbox::start_with(Binaries::get(&*setup.remark).await?, self.fault).await?);
+            Ok(Started {
+                client: sandbox.client().clone(),
+                kubeconfig: sandbox.kubeconfig().to_owned(),
+                follows_logs: false,
+            })
+        }
+        .boxed()
+    }
+
+    fn stop(&mut self) -> BoxFuture<'_, Result<(), SetupError>> {
+        futures::future::OptionFuture::from(self.sandbox.take().map(Sandbox::stop)).map(|_| Ok(())).boxed()
+    }
+
+    fn keep(&mut self) -> Option<String> {
+        None
+    }
+}

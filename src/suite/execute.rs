@@ -1,0 +1,186 @@
+//! Runs one scenario: its namespace, its code, its teardown and its verdict.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{DeleteParams, ObjectMeta};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Context, Scenario,
+    command_hook::CommandHook,
+    plan::{Place, Plan},
+    signals::Signals,
+};
+use crate::{
+    Cluster, Harness,
+    cluster::Crashes,
+    management::Started,
+    model::{Event, RUN_LABEL, with_causes},
+    observe::request::retrying,
+    report::{Outcome, ScenarioReport, terminal},
+};
+
+/// What every scenario of a run shares.
+pub struct Stage {
+    pub plan: Plan,
+    pub management: Started,
+    pub crashes: Crashes,
+    pub artifacts: PathBuf,
+    pub signals: Signals,
+    pub is_parallel: bool,
+}
+
+pub struct Executed {
+    pub report: ScenarioReport,
+    /// A cluster may still exist, so its management cluster must stay.
+    pub left_clusters: bool,
+}
+
+impl Stage {
+    pub async fn execute(&self, scenario: &Scenario) -> Executed {
+        let (started, report) = (Instant::now(), Arc::new(Mutex::new(ScenarioReport::new(&scenario.name))));
+        let clusters = Arc::<Mutex<Vec<Cluster>>>::default();
+        let harness = self.harness(&scenario.name, report.clone(), clusters.clone());
+        let fail = |outcome, error| report.lock().unwrap_or_else(PoisonError::into_inner).fail(outcome, error);
+
+        let has_namespace =
+            self.create_namespace(&harness).await.map_err(|error| fail(Outcome::NoEnvironment, error)).is_ok();
+        if has_namespace && let Err((outcome, error)) = self.play(scenario, &harness).await {
+            fail(outcome, error);
+        }
+        if has_namespace && !self.plan.options.keep {
+            match self.signals.second.run_until_cancelled(self.tear_down(&harness)).await {
+                Some(Ok(())) => {}
+                Some(Err(error)) => fail(Outcome::Failed, error),
+                None => fail(Outcome::Interrupted, "a second signal ended the teardown".into()),
+            }
+        }
+        let clusters = std::mem::take(&mut *clusters.lock().unwrap_or_else(PoisonError::into_inner));
+        for cluster in clusters {
+            match cluster.finish().await {
+                Ok(judgement) => {
+                    terminal::say(&self.plan.redactor.text(&terminal::judgement(&judgement)));
+                    report.lock().unwrap_or_else(PoisonError::into_inner).judged(judgement);
+                }
+                Err(error) => fail(Outcome::NoEnvironment, with_causes(&error)),
+            }
+        }
+        let report = ScenarioReport {
+            seconds: started.elapsed().as_secs_f64(),
+            ..report.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        };
+        Executed { report, left_clusters: harness.has_clusters() }
+    }
+
+    fn harness(
+        &self,
+        scenario: &str,
+        report: Arc<Mutex<ScenarioReport>>,
+        clusters: Arc<Mutex<Vec<Cluster>>>,
+    ) -> Harness {
+        let (plan, settings) = (&self.plan, &self.plan.config.settings);
+        let prefix = if self.is_parallel { format!("{scenario} ") } else { String::new() };
+        let progress = terminal::Progress::new(prefix, plan.redactor.clone());
+        let mut harness =
+            Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
+        harness = harness.artifacts(&self.artifacts).on_event(move |event| {
+            progress.show(event);
+            report.lock().unwrap_or_else(PoisonError::into_inner).record(event);
+        });
+        harness.name_prefix = plan.name_for(scenario);
+        // Two scenarios' names may be alike as far as a name can hold them.
+        let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);
+        harness.namespace =
+            plan.options.namespace.clone().unwrap_or_else(|| format!("{}-{position}", harness.name_prefix));
+        harness.waived = plan
+            .options
+            .waivers
+            .skip_check
+            .iter()
+            .chain(&settings.waived)
+            .cloned()
+            .chain(plan.settings(scenario).waived)
+            .collect();
+        (harness.variables, harness.flavor, harness.templates) =
+            (plan.variables(scenario), plan.flavor(scenario), plan.config.templates.clone());
+        (harness.hooks, harness.customs) = (plan.suite.hooks.clone(), plan.suite.customs.clone());
+        (harness.redactor, harness.run, harness.clusters) = (plan.redactor.clone(), plan.run.clone(), Some(clusters));
+        harness.crashes = self.management.follows_logs.then(|| self.crashes.clone());
+        harness.tunnel_image = settings.tunnel_image.clone().unwrap_or(harness.tunnel_image);
+        for (hook, command) in &settings.hooks {
+            let command = CommandHook {
+                command: command.clone(),
+                folder: plan.config.path.with_file_name("."),
+                variables: harness.variables.clone(),
+                management_kubeconfig: self.management.kubeconfig.clone(),
+            };
+            harness.hooks.add(*hook, move |context| command.clone().run(context));
+        }
+        harness
+    }
+
+    /// As a task, so that a panic is caught and a signal can end it.
+    async fn play(&self, scenario: &Scenario, harness: &Harness) -> Result<(), (Outcome, String)> {
+        let (run, context) =
+            (scenario.run.clone(), Context { harness: harness.clone(), settings: self.plan.settings(&scenario.name) });
+        let mut task = AbortOnDropHandle::new(tokio::spawn(async move { run(context).await }));
+        match self.signals.first.run_until_cancelled(&mut task).await {
+            Some(Ok(Ok(()))) => Ok(()),
+            Some(Ok(Err(error))) => {
+                let outcome = match error.downcast_ref::<crate::Error>() {
+                    Some(error) if error.is_bad_input() => Outcome::BadInput,
+                    Some(crate::Error::Trace(_)) => Outcome::NoEnvironment,
+                    _ => Outcome::Failed,
+                };
+                Err((outcome, with_causes(error.as_ref())))
+            }
+            Some(Err(panicked)) => Err((Outcome::Failed, panicked.to_string())),
+            None => {
+                task.abort();
+                // It must have stopped creating before teardown looks at what there is.
+                let _ = self.signals.second.run_until_cancelled(task).await;
+                (harness.events)(&Event::Remark("interrupted; tearing down, which a second signal cuts short".into()));
+                Err((Outcome::Interrupted, "interrupted by a signal".into()))
+            }
+        }
+    }
+
+    async fn create_namespace(&self, harness: &Harness) -> Result<(), String> {
+        if self.plan.options.namespace.is_some() {
+            return Ok(());
+        }
+        let labels = Some([(RUN_LABEL.to_owned(), self.plan.run.clone())].into());
+        let namespace = Namespace {
+            metadata: ObjectMeta { name: Some(harness.namespace.clone()), labels, ..ObjectMeta::default() },
+            ..Namespace::default()
+        };
+        let (api, params) = (kube::Api::all(self.management.client.clone()), kube::api::PostParams::default());
+        match retrying(|| api.create(&params, &namespace)).await {
+            // Its name holds the run's random id, so one that exists is ours from an attempt whose reply was lost.
+            Err(error) if error.code() != Some(409) => {
+                Err(format!("cannot create the namespace {}: {error}", harness.namespace))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The namespace goes last, and only if the clusters have, since it holds their credentials.
+    async fn tear_down(&self, harness: &Harness) -> Result<(), String> {
+        let torn_down = harness.teardown().await.map_err(|error| with_causes(&error));
+        // A management cluster that we made goes as a whole.
+        if matches!(self.plan.place, Place::Existing(_))
+            && self.plan.options.namespace.is_none()
+            && !harness.has_clusters()
+        {
+            let (api, params) = (kube::Api::<Namespace>::all(self.management.client.clone()), DeleteParams::default());
+            let deleted = retrying(|| api.delete_opt(&harness.namespace, &params)).await;
+            deleted.map_err(|error| format!("cannot delete the namespace {}: {error}", harness.namespace))?;
+        }
+        torn_down
+    }
+}

@@ -1,0 +1,74 @@
+//! The runner's command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, builder::FalseyValueParser};
+
+use crate::{config::Backend, model::Check};
+
+/// Runs scenarios.
+#[derive(Clone, Debug, Parser)]
+pub struct Options {
+    /// Use the built-in simulated provider, on real API servers
+    #[cfg(feature = "sandbox")]
+    #[arg(long, conflicts_with_all = ["config", "kubeconfig", "management"])]
+    pub sandbox: bool,
+
+    /// Make the sandbox's provider misbehave in this way
+    #[cfg(feature = "sandbox")]
+    #[arg(long, value_name = "NAME")]
+    pub fault: Option<crate::sandbox::Fault>,
+
+    /// The e2e config [env: E2E_CONF_FILE]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Use cluster-template-NAME.yaml
+    #[arg(long, value_name = "NAME", env = "CAPI_HARNESS_FLAVOR")]
+    pub flavor: Option<String>,
+
+    /// Where reports, traces and logs go
+    #[arg(long, value_name = "DIR", env = "ARTIFACTS", default_value = "_artifacts")]
+    pub artifacts: PathBuf,
+
+    #[command(flatten)]
+    pub waivers: Waivers,
+
+    /// Make this sort of management cluster, whatever the config says
+    #[arg(long, conflicts_with = "kubeconfig")]
+    pub management: Option<Backend>,
+
+    /// Use this existing management cluster
+    #[arg(long, value_name = "FILE", env = "CAPI_HARNESS_KUBECONFIG")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME", requires = "kubeconfig", env = "CAPI_HARNESS_CONTEXT")]
+    pub context: Option<String>,
+
+    /// Work in this existing namespace, and not in a fresh one
+    #[arg(long, value_name = "NAME", requires = "kubeconfig", env = "CAPI_HARNESS_NAMESPACE")]
+    pub namespace: Option<String>,
+
+    /// Install the config's providers into the existing cluster, where they are absent
+    #[arg(long, requires = "kubeconfig")]
+    pub install_providers: bool,
+
+    /// Keep the existing cluster's log lines about other clusters too
+    #[arg(long, requires = "kubeconfig")]
+    pub all_logs: bool,
+
+    /// Delete nothing that a scenario leaves, and keep the management cluster
+    #[arg(long, env = "SKIP_RESOURCE_CLEANUP", value_parser = FalseyValueParser::new())]
+    pub keep: bool,
+
+    #[command(flatten, next_help_heading = "Test options")]
+    pub test: libtest_mimic::Arguments,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct Waivers {
+    /// Waive a check; every report lists it as waived
+    #[arg(long, value_name = "NAME", env = "CAPI_HARNESS_SKIP_CHECKS", value_delimiter = ',')]
+    pub skip_check: Vec<Check>,
+}

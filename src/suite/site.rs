@@ -1,0 +1,52 @@
+//! Makes the management cluster that a plan asks for.
+
+use std::fs::File;
+
+use super::{
+    Stop,
+    plan::{Place, Plan},
+};
+use crate::{
+    config::Backend,
+    management::{Existing, Kind, Management, download},
+};
+
+pub fn management(plan: &Plan) -> Result<Box<dyn Management>, Stop> {
+    Ok(match &plan.place {
+        #[cfg(feature = "sandbox")]
+        Place::Sandbox => Box::new(crate::sandbox::Site::new(plan.options.fault)),
+        Place::Made(Backend::Kind) => Box::new(Kind::new(&plan.config, &plan.variables(""), &plan.run)),
+        #[cfg(feature = "local")]
+        Place::Made(Backend::Local) => Box::new(crate::management::Local::new(plan.config.settings.binaries.clone())),
+        #[cfg(not(feature = "local"))]
+        Place::Made(Backend::Local) => {
+            return Err(Stop::input("local management needs capi-harness's cargo feature `local`"));
+        }
+        Place::Existing(kubeconfig) => Box::new(Existing {
+            kubeconfig: kubeconfig.clone(),
+            context: plan.options.context.clone(),
+            namespace: plan.options.namespace.clone(),
+            keeps_all_logs: plan.options.all_logs,
+            ..Existing::default()
+        }),
+    })
+}
+
+/// Waits until no other process runs this config, as under nextest. Small labs have few hosts and one address.
+pub async fn take_turn(plan: &Plan, waiting: impl Fn()) -> Result<Option<File>, Stop> {
+    if plan.is_simulated() || plan.config.settings.parallel {
+        return Ok(None);
+    }
+    let config = plan.config.path.canonicalize().map_err(Stop::environment)?;
+    let path = download::cache()
+        .map_err(Stop::environment)?
+        .join(format!("turn-{}", &download::digest(config.as_os_str().as_encoded_bytes())[..16]));
+    let cannot_lock = |error: std::io::Error| Stop::environment(format!("cannot lock {}: {error}", path.display()));
+    let file = File::create(&path).map_err(cannot_lock)?;
+    if file.try_lock().is_ok() {
+        return Ok(Some(file));
+    }
+    waiting();
+    let locked = tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await;
+    locked.map_err(std::io::Error::other).flatten().map(Some).map_err(cannot_lock)
+}
