@@ -109,7 +109,12 @@ impl Harness {
             let harness =
                 Self { namespace: created.namespace.clone(), artifacts: None, clusters: None, ..self.clone() };
             let attach = || Cluster::attach(harness, &created.id.name, &created.api_version, Access::Owner);
-            known.map_or_else(attach, Ok)?.delete_now().await
+            let cluster = known.map_or_else(attach, Ok)?;
+            // Its deletion has had its whole deadline, and has been reported.
+            if cluster.recorder().read(|judge| judge.has_failure(&Check::Deletion)) {
+                return Ok(());
+            }
+            cluster.delete_now().await
         });
         let failure = futures::future::join_all(deletions).await.into_iter().find_map(Result::err);
         if !self.has_clusters() {

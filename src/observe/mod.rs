@@ -8,6 +8,7 @@ mod replay;
 pub mod request;
 mod samples;
 mod trace;
+mod trim;
 mod watch;
 mod workload;
 

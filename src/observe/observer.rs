@@ -7,19 +7,14 @@ use k8s_openapi::api::{
     core::v1::{Event, Node, Pod, Secret},
     policy::v1::PodDisruptionBudget,
 };
-use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject},
-    core::PartialObjectMeta,
-    runtime::watcher::Config,
-};
+use kube::{Client, api::ApiResource};
 use tokio::{sync::SetOnce, task::JoinSet, time::sleep};
 
 use super::{
     Kinds, Recorder, etcd,
     recorder::TICK,
     samples,
-    watch::Watch,
+    watch::{Selection, Watch},
     workload::{self, Access},
 };
 use crate::model::{CLUSTER_NAME_LABEL, Check, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
@@ -48,21 +43,19 @@ pub struct Observer {
 impl Observer {
     pub fn start(target: Target, recorder: Recorder) -> Self {
         let (recorder, access, mut tasks) = (Arc::new(recorder), Arc::<SetOnce<Access>>::default(), JoinSet::new());
-        let labelled = Config::default().labels(&format!("{CLUSTER_NAME_LABEL}={}", target.name));
-        let mut watch = |resource: &ApiResource, essential, config| {
-            let api = Api::<DynamicObject>::namespaced_with(target.client.clone(), &target.namespace, resource);
-            tasks.spawn(Watch::new(&recorder, Side::Management, essential, resource, api, config).run());
-        };
-        watch(&target.core("Cluster"), true, named(&target.name));
-        watch(&target.core("MachineDeployment"), true, labelled.clone());
-        watch(&target.core("Machine"), true, labelled.clone());
-        watch(&target.core("MachineSet"), false, labelled.clone());
-        watch(&ApiResource::erase::<Event>(&()), false, Config::default().fields("type=Warning"));
-        // Only their metadata is ever fetched.
-        let secrets = Api::<PartialObjectMeta<Secret>>::namespaced(target.client.clone(), &target.namespace);
-        let resource = ApiResource::erase::<Secret>(&());
-        tasks.spawn(Watch::new(&recorder, Side::Management, false, &resource, secrets, labelled.clone()).run());
-        tasks.spawn(follow_references(target.clone(), recorder.clone(), labelled));
+        let warnings = Selection { fields: Some("type=Warning".into()), ..target.in_namespace() };
+        for (resource, essential, selection) in [
+            (target.core("Cluster"), true, target.named(&target.name)),
+            (target.core("MachineDeployment"), true, target.labelled()),
+            (target.core("Machine"), true, target.labelled()),
+            (target.core("MachineSet"), false, target.labelled()),
+            (ApiResource::erase::<Event>(&()), false, warnings),
+            (ApiResource::erase::<Secret>(&()), false, Selection { metadata_only: true, ..target.labelled() }),
+        ] {
+            let source = Source { side: Side::Management, kind: resource.kind.clone(), essential };
+            tasks.spawn(Watch::new(&recorder, &target.client, source, &resource, selection).run());
+        }
+        tasks.spawn(follow_references(target.clone(), recorder.clone()));
         tasks.spawn(observe_workload(target.clone(), recorder.clone(), access.clone()));
         let clock = recorder.clone();
         tasks.spawn(async move {
@@ -97,17 +90,25 @@ impl Target {
         let (group, version) = self.api_version.split_once('/').unwrap_or_default();
         ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind))
     }
-}
 
-fn named(name: &str) -> Config {
-    Config::default().fields(&format!("metadata.name={name}"))
+    fn in_namespace(&self) -> Selection {
+        Selection { namespace: Some(self.namespace.clone()), ..Selection::default() }
+    }
+
+    fn named(&self, name: &str) -> Selection {
+        Selection { fields: Some(format!("metadata.name={name}")), ..self.in_namespace() }
+    }
+
+    fn labelled(&self) -> Selection {
+        Selection { labels: Some(format!("{CLUSTER_NAME_LABEL}={}", self.name)), ..self.in_namespace() }
+    }
 }
 
 /// Watches each kind that the Cluster and its Machines refer to.
-async fn follow_references(target: Target, recorder: Arc<Recorder>, labelled: Config) {
+async fn follow_references(target: Target, recorder: Arc<Recorder>) {
     let (mut watched, mut tasks) = (BTreeSet::new(), JoinSet::new());
     loop {
-        let unwatched = |snapshot: &Snapshot| -> Option<(Reference, bool, Config)> {
+        let unwatched = |snapshot: &Snapshot| -> Option<(Reference, bool, Selection)> {
             let cluster = snapshot.cluster.as_ref()?;
             let own = [(&cluster.control_plane, true), (&cluster.infrastructure, false)];
             let own = own.into_iter().filter_map(|(reference, essential)| Some((reference.as_ref()?, essential, true)));
@@ -115,26 +116,25 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>, labelled: Co
                 snapshot.machines.values().flat_map(|machine| [&machine.infrastructure, &machine.bootstrap]);
             let mut all = own.chain(of_machines.flatten().map(|reference| (reference, false, false)));
             let (reference, essential, by_name) = all.find(|(reference, ..)| !watched.contains(&reference.kind))?;
-            Some((reference.clone(), essential, if by_name { named(&reference.name) } else { labelled.clone() }))
+            Some((reference.clone(), essential, if by_name { target.named(&reference.name) } else { target.labelled() }))
         };
-        let (reference, essential, config) = recorder.until(|judge| unwatched(judge.snapshot())).await;
+        let (reference, essential, selection) = recorder.until(|judge| unwatched(judge.snapshot())).await;
         watched.insert(reference.kind.clone());
         let (target, recorder) = (target.clone(), recorder.clone());
         tasks.spawn(async move {
+            let source = Source { side: Side::Management, kind: reference.kind.clone(), essential };
             let served = loop {
                 match target.kinds.referenced(&reference).await {
                     Ok(served) => break served,
                     // A kind that is not installed has no objects to leave behind.
                     Err(super::KindsError::Unknown { .. }) if !essential => return,
                     Err(error) => {
-                        let source = Source { side: Side::Management, kind: reference.kind.clone(), essential };
-                        recorder.note(Note::Blind { source, reason: Some(with_causes(&error)) });
+                        recorder.note(Note::Blind { source: source.clone(), reason: Some(with_causes(&error)) });
                         sleep(Duration::from_secs(5)).await;
                     }
                 }
             };
-            let api = served.api(&target.client, &target.namespace);
-            Watch::new(&recorder, Side::Management, essential, &served.resource, api, config).run().await;
+            Watch::new(&recorder, &target.client, source, &served.resource, selection).run().await;
         });
     }
 }
@@ -150,11 +150,9 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
             (ApiResource::erase::<Deployment>(&()), true, Some("kube-system")),
             (ApiResource::erase::<PodDisruptionBudget>(&()), false, None),
         ] {
-            let api: Api<DynamicObject> = match namespace {
-                Some(namespace) => Api::namespaced_with(access.client.clone(), namespace, &resource),
-                None => Api::all_with(access.client.clone(), &resource),
-            };
-            tasks.spawn(Watch::new(&recorder, Side::Workload, essential, &resource, api, Config::default()).run());
+            let source = Source { side: Side::Workload, kind: resource.kind.clone(), essential };
+            let selection = Selection { namespace: namespace.map(str::to_owned), ..Selection::default() };
+            tasks.spawn(Watch::new(&recorder, &access.client, source, &resource, selection).run());
         }
         let _ = slot.set(access.clone());
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));

@@ -1,177 +1,225 @@
 //! Keeps one kind watched, through restarts, expiries and fresh reads.
+//!
+//! kube's watcher does not say when it has resumed, and takes each line for an event, while upstream's
+//! in-memory API server spreads one over many.
 
-use std::{collections::HashMap, fmt::Debug, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::AsyncBufReadExt;
 use kube::{
-    Api, Resource, ResourceExt,
-    api::ApiResource,
-    runtime::watcher::{self, Event, watcher},
+    Client,
+    api::{ApiResource, DynamicObject, ListParams, WatchParams},
+    core::{Request, Resource, Status},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{Recorder, request::RequestError};
-use crate::model::{Change, Note, Side, Source};
+use super::{
+    Recorder,
+    request::{RequestError, within},
+    trim::trimmed,
+};
+use crate::model::{Change, Note, Source};
 
-/// For each page of a list.
-const LIST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For each page of a list, and for a watch to begin.
+const ANSWER: Duration = Duration::from_secs(10);
+const PAGE: u32 = 500;
 
-pub struct Watch<K> {
+/// The server ends a watch after 290 s, so a longer silence is a dead connection.
+const SILENCE: Duration = Duration::from_secs(300);
+const RETRY: Duration = Duration::from_millis(250);
+
+/// Which objects of a kind.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+    pub metadata_only: bool,
+}
+
+pub struct Watch {
     recorder: Arc<Recorder>,
+    client: Client,
     source: Source,
-    api: Api<K>,
     api_version: String,
-    config: watcher::Config,
-    /// The UID and resourceVersion of each object that the judge holds, by namespace and name.
-    known: HashMap<(Option<String>, String), (Option<String>, Option<String>)>,
-    /// Whether the last list was followed by a watch that reported no error.
+    request: Request,
+    selection: Selection,
+    /// The metadata of each object that the judge holds.
+    known: HashMap<Key, Stamp>,
+    /// Where to resume, unless a new list is needed.
+    position: Option<String>,
+    /// Whether nothing has gone wrong since the last list or resumption.
     delivering: bool,
 }
 
-impl<K> Watch<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Serialize + Send + Sync + 'static,
-{
+/// Namespace and name.
+type Key = (String, String);
+
+/// UID and resourceVersion.
+type Stamp = (String, String);
+
+#[derive(Deserialize)]
+struct WatchEvent {
+    r#type: String,
+    object: Value,
+}
+
+impl Watch {
     /// Announces the watch at once, so that no goal is met before its first list.
-    pub fn new(
-        recorder: &Arc<Recorder>,
-        side: Side,
-        essential: bool,
-        resource: &ApiResource,
-        api: Api<K>,
-        config: watcher::Config,
-    ) -> Self {
-        let source = Source { side, kind: resource.kind.clone(), essential };
+    pub fn new(recorder: &Arc<Recorder>, client: &Client, source: Source, resource: &ApiResource, selection: Selection) -> Self {
         recorder.note(Note::Blind { source: source.clone(), reason: None });
-        let api_version = resource.api_version.clone();
-        Self { recorder: recorder.clone(), source, api, api_version, config, known: HashMap::new(), delivering: false }
+        Self {
+            recorder: recorder.clone(),
+            client: client.clone(),
+            source,
+            api_version: resource.api_version.clone(),
+            request: Request::new(DynamicObject::url_path(resource, selection.namespace.as_deref())),
+            selection,
+            known: HashMap::new(),
+            position: None,
+            delivering: false,
+        }
     }
 
     pub async fn run(mut self) {
         let mut epochs = self.recorder.epochs();
-        let mut last_reason = None;
+        let (mut last_reason, mut last_epoch) = (None, 0);
         loop {
             let epoch = *epochs.borrow_and_update();
-            let error = tokio::select! {
+            if std::mem::replace(&mut last_epoch, epoch) != epoch {
+                self.position = None;
+            }
+            let ended = tokio::select! {
                 _ = epochs.changed() => continue,
-                error = self.follow(epoch) => error,
+                ended = self.follow(epoch) => ended,
             };
-            let reason = error.to_string();
-            if std::mem::take(&mut self.delivering) || last_reason.as_ref() != Some(&reason) {
-                self.recorder.note(Note::Blind { source: self.source.clone(), reason: Some(reason.clone()) });
+            let Err(error) = ended else { continue };
+            let (reason, was_delivering) = (Some(error.to_string()), std::mem::take(&mut self.delivering));
+            if was_delivering || last_reason != reason {
+                self.recorder.note(Note::Blind { source: self.source.clone(), reason: reason.clone() });
             }
-            last_reason = Some(reason);
+            last_reason = reason;
+            // After a broken connection, resuming loses no event. After a refusal, such as an expiry, only a list helps.
+            self.position.take_if(|_| error.code().is_some());
             // A restarting API server refuses what it will soon allow. A side kind that is refused can wait.
-            let is_refused = matches!(error.code(), Some(403 | 404)) && !self.source.essential;
-            sleep(Duration::from_millis(if is_refused { 5000 } else { 250 })).await;
+            let can_wait = matches!(error.code(), Some(403 | 404)) && !self.source.essential;
+            sleep(if can_wait { RETRY * 20 } else { RETRY }).await;
         }
     }
 
-    /// Lists, then watches until something fails. kube's watcher would resume by itself, but not say when.
-    async fn follow(&mut self, epoch: u64) -> RequestError {
-        let mut events = pin!(watcher(self.api.clone(), self.config.clone()));
-        let mut list = Some(Vec::new());
+    /// Lists if it must, and then watches until the server ends the watch.
+    async fn follow(&mut self, epoch: u64) -> Result<(), RequestError> {
+        if self.position.is_none() {
+            let (objects, position) = self.list().await?;
+            self.take_list(epoch, objects).await?;
+            self.position = Some(position);
+        }
+        let Selection { labels, fields, metadata_only, .. } = self.selection.clone();
+        let params = WatchParams { label_selector: labels, field_selector: fields, ..WatchParams::default() };
+        let watch = if metadata_only { Request::watch_metadata } else { Request::watch };
+        let request = watch(&self.request, &params, self.position.as_deref().unwrap_or_default()).map_err(unreadable)?;
+        let mut stream = pin!(within(ANSWER, self.client.request_stream(request)).await?);
+        if !self.delivering {
+            self.announce(epoch, Vec::new()).await?;
+        }
+        let (mut buffer, began) = (Vec::new(), tokio::time::Instant::now());
         loop {
-            let next = match list {
-                Some(_) => timeout(LIST_TIMEOUT, events.next()).await.ok().flatten(),
-                None => events.next().await,
-            };
-            let taken = match next {
-                None => return RequestError::Unanswered(format!("no list in {} s", LIST_TIMEOUT.as_secs())),
-                Some(Err(error)) => return cause(error),
-                Some(Ok(Event::Init)) => Ok(list = Some(Vec::new())),
-                Some(Ok(Event::InitApply(object))) => Ok(list.get_or_insert_default().push(object)),
-                Some(Ok(Event::InitDone)) => match self.take_list(epoch, list.take().unwrap_or_default()) {
-                    Ok(false) => std::future::pending().await,
-                    taken => taken.map(drop),
-                },
-                Some(Ok(Event::Apply(object))) => self.take_change(&object, false),
-                Some(Ok(Event::Delete(object))) => self.take_change(&object, true),
-            };
-            if let Err(error) = taken {
-                return RequestError::Unanswered(format!("an object cannot be read: {error}"));
+            let chunk = timeout(SILENCE, stream.fill_buf()).await.map_err(|_| RequestError::Unanswered("the watch went silent".into()))?;
+            let chunk = chunk.map_err(|_| RequestError::Unanswered("the connection broke".into()))?;
+            buffer.extend_from_slice(chunk);
+            let length = chunk.len();
+            if length == 0 {
+                // A server that ends each watch at once must not be asked in a tight loop.
+                sleep(RETRY.saturating_sub(began.elapsed())).await;
+                return Ok(());
+            }
+            stream.consume_unpin(length);
+            let mut events = serde_json::Deserializer::from_slice(&buffer).into_iter::<WatchEvent>();
+            for event in events.by_ref() {
+                match event {
+                    Err(error) if error.is_eof() => break,
+                    event => self.take_event(event).inspect_err(|_| self.position = None)?,
+                }
+            }
+            buffer.drain(..events.byte_offset());
+        }
+    }
+
+    async fn list(&self) -> Result<(Vec<Value>, String), RequestError> {
+        let Selection { labels, fields, metadata_only, .. } = self.selection.clone();
+        let mut params = ListParams { label_selector: labels, field_selector: fields, ..ListParams::default().limit(PAGE) };
+        let mut objects = Vec::new();
+        loop {
+            let list = if metadata_only { Request::list_metadata } else { Request::list };
+            let mut page: Value = within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?)).await?;
+            objects.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
+            match metadata(&page, "continue") {
+                token if token.is_empty() => return Ok((objects, metadata(&page, "resourceVersion"))),
+                token => params.continue_token = Some(token),
             }
         }
     }
 
-    fn take_change(&mut self, object: &K, is_deleted: bool) -> serde_json::Result<()> {
-        let (key, stamp) = identify(object);
-        let change = match self.known.contains_key(&key) {
-            _ if is_deleted => Change::Deleted,
-            true => Change::Modified,
-            false => Change::Added,
+    fn take_event(&mut self, event: serde_json::Result<WatchEvent>) -> Result<(), RequestError> {
+        let WatchEvent { r#type, object } = event.map_err(unreadable)?;
+        let (key, stamp) = identify(&object);
+        let change = match r#type.as_str() {
+            "ERROR" => return Err(RequestError::Refused(Box::new(Status::deserialize(object).map_err(unreadable)?))),
+            "DELETED" => Some(Change::Deleted),
+            "ADDED" | "MODIFIED" => Some(if self.known.contains_key(&key) { Change::Modified } else { Change::Added }),
+            _ => None,
         };
-        self.recorder.watched(self.source.side, change, self.trimmed(serde_json::to_value(object)?))?;
-        if is_deleted {
-            self.known.remove(&key)
-        } else {
-            self.known.insert(key, stamp)
-        };
+        if let Some(change) = change {
+            self.recorder.watched(self.source.side, change, trimmed(object, &self.source, &self.api_version)).map_err(unreadable)?;
+            match change {
+                Change::Deleted => self.known.remove(&key),
+                Change::Added | Change::Modified => self.known.insert(key, stamp.clone()),
+            };
+        }
+        self.position = Some(stamp.1);
         Ok(())
     }
 
-    fn take_list(&mut self, epoch: u64, list: Vec<K>) -> serde_json::Result<bool> {
-        let now: HashMap<_, _> = list.iter().map(identify).collect();
-        let mut differences = Vec::new();
-        for ((namespace, name), (uid, _)) in self.known.iter().filter(|(key, _)| !now.contains_key(key)) {
-            let metadata = json!({"name": name, "namespace": namespace.as_deref().unwrap_or(""), "uid": uid.as_deref().unwrap_or("")});
-            differences.push((Change::Deleted, self.trimmed(json!({"metadata": metadata}))));
-        }
-        for object in &list {
-            let (key, stamp) = identify(object);
-            let change = match self.known.get(&key) {
-                Some(known) if *known == stamp => continue,
-                Some(_) => Change::Modified,
-                None => Change::Added,
-            };
-            differences.push((change, self.trimmed(serde_json::to_value(object)?)));
-        }
-        let missed = self.delivering && !differences.is_empty();
-        let taken = self.recorder.listed(&self.source, epoch, differences, missed)?;
-        if taken {
-            (self.known, self.delivering) = (now, true);
-        }
-        Ok(taken)
-    }
-
-    /// Names the object's type, which lists leave out, and drops what no check reads and may be large or secret.
-    fn trimmed(&self, mut object: Value) -> Value {
-        object["apiVersion"] = self.api_version.as_str().into();
-        object["kind"] = self.source.kind.as_str().into();
-        let mut remove = |parent: &str, key: &str| object.pointer_mut(parent)?.as_object_mut()?.remove(key);
-        match (self.source.side, self.source.kind.as_str()) {
-            (Side::Workload, "Node") => drop(remove("/status", "images")),
-            (Side::Workload, _) => {
-                for pod_spec in ["/spec", "/spec/template/spec"] {
-                    let Some(Value::Object(fields)) = object.pointer_mut(pod_spec) else { continue };
-                    fields.retain(|key, _| !matches!(&**key, "volumes" | "initContainers" | "ephemeralContainers"));
-                    for container in fields.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten() {
-                        *container = json!({"name": container["name"], "image": container["image"]});
-                    }
-                }
+    async fn take_list(&mut self, epoch: u64, objects: Vec<Value>) -> Result<(), RequestError> {
+        let now: HashMap<_, _> = objects.iter().map(identify).collect();
+        let gone = self.known.iter().filter(|(key, _)| !now.contains_key(key)).map(|((namespace, name), (uid, _))| {
+            (Change::Deleted, json!({"metadata": {"name": name, "namespace": namespace, "uid": uid}}))
+        });
+        let changed = objects.into_iter().filter_map(|object| {
+            let (key, stamp) = identify(&object);
+            match self.known.get(&key) {
+                Some(known) => (*known != stamp).then_some((Change::Modified, object)),
+                None => Some((Change::Added, object)),
             }
-            (Side::Management, "Secret") => drop(remove("/metadata", "annotations")),
-            (Side::Management, _) if !self.source.essential => drop(remove("", "spec")),
-            (Side::Management, _) => {}
+        });
+        let differences = gone.chain(changed).map(|(change, object)| (change, trimmed(object, &self.source, &self.api_version)));
+        self.announce(epoch, differences.collect()).await?;
+        self.known = now;
+        Ok(())
+    }
+
+    /// Says that the watch delivers again. If a fresh read has begun meanwhile, this waits to be restarted by it.
+    async fn announce(&mut self, epoch: u64, differences: Vec<(Change, Value)>) -> Result<(), RequestError> {
+        let missed = self.delivering && !differences.is_empty();
+        if !self.recorder.listed(&self.source, epoch, differences, missed).map_err(unreadable)? {
+            std::future::pending::<()>().await;
         }
-        object
+        self.delivering = true;
+        Ok(())
     }
 }
 
-type Identity = ((Option<String>, String), (Option<String>, Option<String>));
-
-fn identify(object: &impl Resource) -> Identity {
-    ((object.namespace(), object.name_any()), (object.uid(), object.resource_version()))
+fn metadata(object: &Value, field: &str) -> String {
+    object["metadata"][field].as_str().unwrap_or_default().to_owned()
 }
 
-fn cause(error: watcher::Error) -> RequestError {
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error.into(),
-        watcher::Error::WatchError(status) => RequestError::Refused(status),
-        other => RequestError::Unanswered(other.to_string()),
-    }
+fn identify(object: &Value) -> (Key, Stamp) {
+    let [namespace, name, uid, version] = ["namespace", "name", "uid", "resourceVersion"].map(|field| metadata(object, field));
+    ((namespace, name), (uid, version))
+}
+
+fn unreadable(error: impl std::fmt::Display) -> RequestError {
+    RequestError::Unanswered(format!("its answer cannot be read: {error}"))
 }

@@ -227,7 +227,7 @@ impl Judge {
         }
     }
 
-    fn has_failure(&self, check: &Check) -> bool {
+    pub fn has_failure(&self, check: &Check) -> bool {
         self.failures.iter().any(|(_, finding)| finding.check == *check)
     }
 
