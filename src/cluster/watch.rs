@@ -8,7 +8,7 @@ use crate::{
         Judge,
         goals::{self, Rigor},
     },
-    model::{Check, Side, Version},
+    model::{Check, Event, Side, Version},
     observe::request::retrying,
 };
 
@@ -31,6 +31,8 @@ impl Cluster {
     pub(crate) async fn follow(&self, until: Option<&Version>) -> Result<()> {
         let is_listed = |judge: &Judge| goals::watching(judge.snapshot(), Side::Management).is_ok();
         let existed = self.recorder().until(|judge| is_listed(judge).then(|| judge.snapshot().cluster.is_some())).await;
+        let awaited = if existed { "" } else { ", which does not exist yet" };
+        self.emit(Event::Remark(format!("watching Cluster {}/{}{awaited}", self.namespace(), self.name())));
         self.wait_unless_deleted(|judge| {
             goals::control_plane_exists(judge.snapshot())
                 .err()

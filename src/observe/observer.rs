@@ -116,7 +116,11 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>) {
                 snapshot.machines.values().flat_map(|machine| [&machine.infrastructure, &machine.bootstrap]);
             let mut all = own.chain(of_machines.flatten().map(|reference| (reference, false, false)));
             let (reference, essential, by_name) = all.find(|(reference, ..)| !watched.contains(&reference.kind))?;
-            Some((reference.clone(), essential, if by_name { target.named(&reference.name) } else { target.labelled() }))
+            Some((
+                reference.clone(),
+                essential,
+                if by_name { target.named(&reference.name) } else { target.labelled() },
+            ))
         };
         let (reference, essential, selection) = recorder.until(|judge| unwatched(judge.snapshot())).await;
         watched.insert(reference.kind.clone());

@@ -68,7 +68,13 @@ struct WatchEvent {
 
 impl Watch {
     /// Announces the watch at once, so that no goal is met before its first list.
-    pub fn new(recorder: &Arc<Recorder>, client: &Client, source: Source, resource: &ApiResource, selection: Selection) -> Self {
+    pub fn new(
+        recorder: &Arc<Recorder>,
+        client: &Client,
+        source: Source,
+        resource: &ApiResource,
+        selection: Selection,
+    ) -> Self {
         recorder.note(Note::Blind { source: source.clone(), reason: None });
         Self {
             recorder: recorder.clone(),
@@ -119,14 +125,17 @@ impl Watch {
         let Selection { labels, fields, metadata_only, .. } = self.selection.clone();
         let params = WatchParams { label_selector: labels, field_selector: fields, ..WatchParams::default() };
         let watch = if metadata_only { Request::watch_metadata } else { Request::watch };
-        let request = watch(&self.request, &params, self.position.as_deref().unwrap_or_default()).map_err(unreadable)?;
+        let request =
+            watch(&self.request, &params, self.position.as_deref().unwrap_or_default()).map_err(unreadable)?;
         let mut stream = pin!(within(ANSWER, self.client.request_stream(request)).await?);
         if !self.delivering {
             self.announce(epoch, Vec::new()).await?;
         }
         let (mut buffer, began) = (Vec::new(), tokio::time::Instant::now());
         loop {
-            let chunk = timeout(SILENCE, stream.fill_buf()).await.map_err(|_| RequestError::Unanswered("the watch went silent".into()))?;
+            let chunk = timeout(SILENCE, stream.fill_buf())
+                .await
+                .map_err(|_| RequestError::Unanswered("the watch went silent".into()))?;
             let chunk = chunk.map_err(|_| RequestError::Unanswered("the connection broke".into()))?;
             buffer.extend_from_slice(chunk);
             let length = chunk.len();
@@ -149,11 +158,13 @@ impl Watch {
 
     async fn list(&self) -> Result<(Vec<Value>, String), RequestError> {
         let Selection { labels, fields, metadata_only, .. } = self.selection.clone();
-        let mut params = ListParams { label_selector: labels, field_selector: fields, ..ListParams::default().limit(PAGE) };
+        let mut params =
+            ListParams { label_selector: labels, field_selector: fields, ..ListParams::default().limit(PAGE) };
         let mut objects = Vec::new();
         loop {
             let list = if metadata_only { Request::list_metadata } else { Request::list };
-            let mut page: Value = within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?)).await?;
+            let mut page: Value =
+                within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?)).await?;
             objects.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
             match metadata(&page, "continue") {
                 token if token.is_empty() => return Ok((objects, metadata(&page, "resourceVersion"))),
@@ -172,7 +183,9 @@ impl Watch {
             _ => None,
         };
         if let Some(change) = change {
-            self.recorder.watched(self.source.side, change, trimmed(object, &self.source, &self.api_version)).map_err(unreadable)?;
+            self.recorder
+                .watched(self.source.side, change, trimmed(object, &self.source, &self.api_version))
+                .map_err(unreadable)?;
             match change {
                 Change::Deleted => self.known.remove(&key),
                 Change::Added | Change::Modified => self.known.insert(key, stamp.clone()),
@@ -194,7 +207,8 @@ impl Watch {
                 None => Some((Change::Added, object)),
             }
         });
-        let differences = gone.chain(changed).map(|(change, object)| (change, trimmed(object, &self.source, &self.api_version)));
+        let differences =
+            gone.chain(changed).map(|(change, object)| (change, trimmed(object, &self.source, &self.api_version)));
         self.announce(epoch, differences.collect()).await?;
         self.known = now;
         Ok(())
@@ -216,7 +230,8 @@ fn metadata(object: &Value, field: &str) -> String {
 }
 
 fn identify(object: &Value) -> (Key, Stamp) {
-    let [namespace, name, uid, version] = ["namespace", "name", "uid", "resourceVersion"].map(|field| metadata(object, field));
+    let [namespace, name, uid, version] =
+        ["namespace", "name", "uid", "resourceVersion"].map(|field| metadata(object, field));
     ((namespace, name), (uid, version))
 }
 

@@ -200,9 +200,11 @@ pub fn node_removed(scene: Scene, node: &Node) -> Option<Moment> {
         (false, None) => "it go uncordoned".to_owned(),
     };
     let mismatch = Mismatch::new(&node.head.id, "it to be cordoned and drained before it goes", seen);
-    let machine = machine.head.name().to_owned();
+    let (machine, node) = (machine.head.name().to_owned(), Some(name.to_owned()));
     let review = move |Scene { snapshot, .. }: Scene| {
-        let still_there = |pod: &String| snapshot.pods.get(pod).is_some_and(|pod| pod.is_evictable());
+        // A StatefulSet's pod comes back elsewhere under the same name.
+        let still_there =
+            |pod: &String| snapshot.pods.get(pod).is_some_and(|pod| pod.is_evictable() && pod.node == node);
         match snapshot.machines.get(&machine) {
             _ if cordoned && !pods.iter().any(still_there) => Ruling::Excused,
             Some(machine) if machine.is_condemned() => Ruling::Excused,

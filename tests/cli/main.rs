@@ -1,0 +1,10 @@
+//! The command line, on files. Nothing here starts a cluster.
+
+#[path = "../support/command.rs"]
+mod command;
+mod config;
+mod render;
+mod replay;
+mod run;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,152 @@
+//! Runs from a config, on a management cluster that exists already.
+
+use std::process::Command;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use capi_harness::sandbox::Sandbox;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::{
+    Api,
+    api::{DynamicObject, ListParams, PostParams},
+};
+use pretty_assertions::assert_eq;
+use serde_json::json;
+
+use crate::{
+    command::{folder_with, harness, ran},
+    helpers::k3s_template,
+    support::files_in,
+};
+
+const HEAD: &str = "variables: {KUBERNETES_VERSION: v1.31.4}\ncapiHarness:\n  templates: .\n";
+
+fn quick_start(sandbox: &Sandbox, folder: &tempfile::TempDir) -> Command {
+    harness(
+        folder.path(),
+        &["run", "quick-start", "--config", "config.yaml", "--kubeconfig", sandbox.kubeconfig().to_str().unwrap()],
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn command_hooks_run_and_no_credential_reaches_an_artifact() -> anyhow::Result<()> {
+    let secrets =
+        [("CLOUD_PASSWORD", "named-like-one"), ("IN_SECRET", "goes-into-a-secret"), ("LISTED", "listed-in-the-config")];
+    let files = "  k3sConfigSpec: {files: [{path: /a, content: plain-bootstrap-data}], note: '${CLOUD_PASSWORD} ${IN_SECRET} ${LISTED} ${ENCODED}'}\n  machineTemplate:";
+    let secret =
+        "---\n{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {key: 'key = ${IN_SECRET}'}}";
+    let template = std::fs::read_to_string(k3s_template())?.replace("  machineTemplate:", files) + secret;
+    let hooks = "  credentialVariables: [LISTED]\n  hooks:\n\
+        \x20   beforeApply: echo \"$CLUSTER_NAME $KUBERNETES_VERSION $ODD\" > applied\n\
+        \x20   apiAnswers: cp \"$KUBECONFIG\" workload\n\
+        \x20   afterDelete: echo \"cannot log in with $CLOUD_PASSWORD\"; false\n";
+    let (sandbox, folder) = (
+        Sandbox::start(None).await?,
+        folder_with(&[("config.yaml", &format!("{HEAD}{hooks}")), ("cluster-template.yaml", &template)]),
+    );
+    let encoded = BASE64_STANDARD.encode("user:named-like-one!");
+    let result = ran(quick_start(&sandbox, &folder).envs(secrets).env("ENCODED", &encoded).env("ODD", "$(touch run)"));
+    result.assert(1, "the afterDelete hook failed: sh failed (exit status: 1):\n  cannot log in with [redacted]");
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    assert!(read("applied").starts_with("quick-start-") && read("applied").ends_with(" v1.31.4 $(touch run)\n"));
+
+    let kubeconfig: serde_json::Value = serde_json::from_str(&read("workload"))?;
+    let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
+    let outputs: Vec<_> = files_in(&folder.path().join("_artifacts"))
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .chain([result.text])
+        .collect();
+    assert_eq!(outputs.len(), 5);
+    for secret in secrets.map(|(_, value)| value).into_iter().chain(["plain-bootstrap-data", &encoded, token]) {
+        assert!(outputs.iter().all(|output| !output.contains(secret)), "{secret} leaked");
+    }
+    let made =
+        Api::<Namespace>::all(sandbox.client().clone()).list(&ListParams::default().labels("capi-harness/run")).await?;
+    assert!(made.iter().all(|namespace| namespace.metadata.deletion_timestamp.is_some()));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn a_named_namespace_and_what_was_in_it_stay() -> anyhow::Result<()> {
+    let template = std::fs::read_to_string(k3s_template())?;
+    let (sandbox, folder) =
+        (Sandbox::start(None).await?, folder_with(&[("config.yaml", HEAD), ("cluster-template.yaml", &template)]));
+    let secrets = Api::<Secret>::default_namespaced(sandbox.client().clone());
+    secrets.create(&PostParams::default(), &serde_json::from_value(json!({"metadata": {"name": "theirs"}}))?).await?;
+    ran(quick_start(&sandbox, &folder).args(["--namespace", "default"])).assert(0, "Cluster default/quick-start-");
+    assert_eq!(secrets.list(&ListParams::default()).await?.items.len(), 1);
+    ran(quick_start(&sandbox, &folder).args(["--context", "production"])).assert(3, "production");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn missing_rights_are_named_before_anything_is_created() -> anyhow::Result<()> {
+    let sandbox = Sandbox::start(None).await?;
+    let nobody = std::fs::read_to_string(sandbox.kubeconfig())?.replace("\"token\":", "\"as\":\"nobody\",\"token\":");
+    let folder = folder_with(&[
+        ("config.yaml", HEAD),
+        ("cluster-template.yaml", &std::fs::read_to_string(k3s_template())?),
+        ("nobody", &nobody),
+    ]);
+    let result =
+        ran(&mut harness(folder.path(), &["run", "quick-start", "--config", "config.yaml", "--kubeconfig", "nobody"]));
+    result.assert(3, "the user of nobody may not get clusters, list clusters");
+    result.assert(3, "create namespaces, delete namespaces");
+    Ok(())
+}
+
+/// With no Deployment, since this cluster has no nodes.
+const COMPONENTS: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: demo-system}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: elsewhere}, data: {level: '${LEVEL:=1}', image: 'demo:main'}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: demo}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}
+subjects: [{kind: ServiceAccount, name: manager, namespace: elsewhere}]
+";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn providers_are_installed_only_when_asked_and_never_overwritten() -> anyhow::Result<()> {
+    let providers = "providers:\n- name: cluster-api\n  type: CoreProvider\n  versions:\n\
+        \x20 - {name: v1.0.0, type: url, value: absent.yaml}\n\
+        \x20 - {name: v1.2.0, type: url, value: components.yaml, replacements: [{old: '(demo):main', new: '${1}:${TAG}'}]}\n";
+    let template = std::fs::read_to_string(k3s_template())?;
+    let folder = folder_with(&[
+        ("config.yaml", &format!("{providers}{HEAD}")),
+        ("components.yaml", COMPONENTS),
+        ("cluster-template.yaml", &template),
+    ]);
+    let sandbox = Sandbox::start(None).await?;
+    let get = async |path: &str| {
+        sandbox.client().request::<DynamicObject>(http::Request::get(path).body(Vec::new()).unwrap()).await
+    };
+    let settings = "/api/v1/namespaces/demo-system/configmaps/settings";
+    ran(&mut quick_start(&sandbox, &folder)).assert(0, "");
+    get(settings).await.unwrap_err();
+
+    let install =
+        |level| ran(quick_start(&sandbox, &folder).arg("--install-providers").envs([("TAG", "e2e"), ("LEVEL", level)]));
+    install("4").assert(0, "provider cluster-api v1.2.0");
+    install("9").assert(0, "cluster-api v1.2.0 is installed already");
+    let settings = get(settings).await?;
+    assert_eq!(settings.data["data"], json!({"level": "4", "image": "demo:e2e"}));
+    assert_eq!(
+        json!(settings.metadata.labels),
+        json!({"cluster.x-k8s.io/provider": "cluster-api", "clusterctl.cluster.x-k8s.io": ""})
+    );
+    assert_eq!(
+        get("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/demo").await?.data["subjects"][0]["namespace"],
+        "demo-system"
+    );
+    let inventory =
+        get("/apis/clusterctl.cluster.x-k8s.io/v1alpha3/namespaces/demo-system/providers/cluster-api").await?.data;
+    assert_eq!(inventory, json!({"providerName": "cluster-api", "type": "CoreProvider", "version": "v1.2.0"}));
+    Ok(())
+}
