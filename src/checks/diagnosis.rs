@@ -104,10 +104,23 @@ fn blocker(snapshot: &Snapshot, id: &ObjectId) -> Option<(Option<String>, Option
             Some(infrastructure),
         ));
     }
+    if snapshot.groups.values().any(|group| group.head.id == *id) {
+        return Some((blocked_scaling(snapshot, head), None));
+    }
     let complaint = complaints(head).into_iter().next().filter(|_| id.kind != "Pod");
     let cause = head.failure.clone().or(complaint.map(Condition::to_string));
-    // A group's own conditions mostly repeat the finding.
+    // A Cluster's or a Node's conditions mostly repeat the finding.
     Some((cause.filter(|_| snapshot.dependents.contains_key(id)).map(|cause| format!("{id} reports: {cause}")), None))
+}
+
+/// A controller's own word on why it makes or removes no Machine, from a group or one of its MachineSets.
+fn blocked_scaling(snapshot: &Snapshot, group: &Head) -> Option<String> {
+    let sets = snapshot.dependents.values().filter(|set| set.owners.contains(&group.id));
+    [group].into_iter().chain(sets).find_map(|head| {
+        let says_why =
+            |condition: &&Condition| condition.message.contains("blocked") || condition.reason.contains("Preflight");
+        Some(format!("{} reports: {}", head.id, complaints(head).into_iter().find(says_why)?))
+    })
 }
 
 fn staying_machine(snapshot: &Snapshot, machine: &Machine) -> (Option<String>, Option<ObjectId>) {
@@ -116,11 +129,9 @@ fn staying_machine(snapshot: &Snapshot, machine: &Machine) -> (Option<String>, O
         let peers: Vec<_> = machine.group.iter().flat_map(|key| snapshot.machines_of(key)).collect();
         let all_ready =
             peers.iter().all(|peer| !peer.head.deleting && snapshot.node_of(peer).is_some_and(|n| n.is_ready()));
-        let idle = format!(
-            "all {} beside {id} are ready, yet the provider replaces none",
-            counted(peers.len().saturating_sub(1), "Machine")
-        );
-        return ((all_ready && peers.len() > 1).then_some(idle), None);
+        let idle = format!("{id} and its peers are all ready, yet the provider replaces none");
+        let group = machine.group.as_ref().and_then(|key| snapshot.groups.get(key));
+        return (group.and_then(|group| blocked_scaling(snapshot, &group.head)).or(all_ready.then_some(idle)), None);
     }
     let (stage, below) = if head.is_false("BootstrapConfigReady") || head.is_false("BootstrapReady") {
         ("waits for its bootstrap data", &machine.bootstrap)

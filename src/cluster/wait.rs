@@ -12,7 +12,7 @@ use super::{Cluster, Error, Failure, Result, error::Ending};
 use crate::{
     checks::{
         Judge,
-        goals::{Rigor, Verdict},
+        goals::{self, Rigor, Verdict},
     },
     model::{Check, Event, Finding, Note, Snapshot},
 };
@@ -123,7 +123,9 @@ pub fn unsettled(judge: &Judge, rigor: Rigor) -> Option<Finding> {
         .goals(rigor)
         .into_iter()
         .find_map(|(check, verdict)| Some(check.finding(verdict.err()?.mismatch().clone())));
-    unmet.or_else(|| judge.suspicion())
+    // No waiver lets an operation end on state from before its patch.
+    let unseen = || judge.snapshot().groups.values().find_map(|group| goals::patch_seen(judge.snapshot(), group).err());
+    unmet.or_else(|| Some(Check::SpecKept.finding(unseen()?.mismatch().clone()))).or_else(|| judge.suspicion())
 }
 
 fn look(judge: &Judge, unmet: impl Fn(&Judge) -> Option<Finding>, hasher: &RandomState) -> Look {

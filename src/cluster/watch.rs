@@ -48,6 +48,9 @@ impl Cluster {
         }
         loop {
             self.wait_unless_deleted(|judge| unsettled(judge, Rigor::FactsOnly)).await?;
+            if !self.recorder().read(Judge::is_deleting) {
+                self.emit(Event::Remark("the cluster has reached its spec".into()));
+            }
             // A cluster at rest awaits nothing, so its silence needs no diagnosis.
             let is_over = self.recorder().until(|judge| match unsettled(judge, Rigor::FactsOnly) {
                 _ if judge.is_deleting() => Some(true),

@@ -107,3 +107,68 @@ pub async fn text(url: &str) -> Result<String> {
     let file = fetch(url, None, &std::env::temp_dir()).await?;
     Ok(String::from_utf8_lossy(&std::fs::read(file.path()).doing(format_args!("read {url}"))?).into_owned())
 }
+
+#[cfg(test)]
+pub mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use pretty_assertions::assert_eq;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// A server on loopback that answers each path with `reply`. Returns its address and the paths asked for.
+    pub async fn serve(reply: fn(&str, usize) -> String) -> (String, Arc<Mutex<Vec<String>>>) {
+        let (listener, asked) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Vec<String>>>::default());
+        let (address, log) = (format!("http://{}", listener.local_addr().unwrap()), asked.clone());
+        tokio::spawn(async move {
+            while let Ok((mut socket, _)) = listener.accept().await {
+                let mut request = [0; 4096];
+                let length = socket.read(&mut request).await.unwrap();
+                let path = String::from_utf8_lossy(&request[..length]).split(' ').nth(1).unwrap().to_owned();
+                let text = reply(&path, log.lock().unwrap().len());
+                log.lock().unwrap().push(path);
+                socket.write_all(text.as_bytes()).await.unwrap();
+            }
+        });
+        (address, asked)
+    }
+
+    pub fn response(status: u16, body: &str) -> String {
+        format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+    }
+
+    #[tokio::test]
+    async fn an_error_and_a_torn_body_are_retried_and_the_whole_file_is_cached() {
+        let (address, asked) = serve(|_, earlier| match earlier {
+            0 => response(503, ""),
+            1 => response(200, "whole").replace("whole", "wh"),
+            _ => response(200, "whole"),
+        })
+        .await;
+        let (cache, url) = (tempfile::tempdir().unwrap(), format!("{address}/v1.2.3/a.yaml"));
+        for _ in 0..2 {
+            assert_eq!(std::fs::read_to_string(cached(&url, cache.path()).await.unwrap()).unwrap(), "whole");
+        }
+        assert_eq!((asked.lock().unwrap().len(), cache.path().read_dir().unwrap().count()), (3, 1));
+        cached(&format!("{address}/latest/a.yaml"), cache.path()).await.unwrap();
+        cached(&format!("{address}/latest/a.yaml"), cache.path()).await.unwrap();
+        assert_eq!(asked.lock().unwrap().len(), 5);
+    }
+
+    #[tokio::test]
+    async fn a_missing_file_and_a_wrong_checksum_fail_at_once_and_leave_nothing() {
+        let (address, asked) = serve(|path, _| response(if path == "/there" { 200 } else { 404 }, "text")).await;
+        let cache = tempfile::tempdir().unwrap();
+        let missing = cached(&format!("{address}/absent"), cache.path()).await.unwrap_err().to_string();
+        let wrong = fetch(&format!("{address}/there"), Some("00"), cache.path()).await.unwrap_err().to_string();
+        assert!(
+            missing.contains("404") && wrong.contains(&format!("is {}, not 00", digest("text"))),
+            "{missing}\n{wrong}"
+        );
+        assert_eq!((asked.lock().unwrap().len(), cache.path().read_dir().unwrap().count()), (2, 0));
+    }
+}

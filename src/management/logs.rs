@@ -115,3 +115,39 @@ impl Logs {
         File::options().create(true).append(true).open(folder.join(format!("{}.log", file_name(&origin.container))))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+
+    async fn follow(only_about: Option<&str>, log: &str) -> (Vec<Crash>, String) {
+        let (folder, redactor) = (tempfile::tempdir().unwrap(), Redactor::default());
+        redactor.learn("hunter2");
+        let logs = Logs { only_about: only_about.map(str::to_owned), ..Logs::new(folder.path(), redactor) };
+        let origin =
+            Origin { namespace: "n".into(), deployment: "d".into(), pod: "../p".into(), container: "c".into() };
+        logs.follow(&origin, log.as_bytes()).await;
+        let written = std::fs::read_to_string(folder.path().join("clusters/bootstrap/logs/n/d/_._p/c.log")).unwrap();
+        (logs.crashes().borrow().clone(), written)
+    }
+
+    #[tokio::test]
+    async fn a_recovered_panic_is_reported_with_its_cause_and_place() {
+        let first = r#"E0102 runtime.go:1] "Observed a panic" Thing="a/b" reconcileID="1" panic="nil map" panicGoValue="x" stacktrace=<"#;
+        let log = format!(
+            "{first}\n\tlog()\n\t\truntime.go:2\n\tpanic()\n\t\tsrc/runtime/panic.go:3\n\twork()\n\t\tthing.go:81\n >\n"
+        );
+        let (crashes, _) = follow(None, &log).await;
+        let log = vec!["panic: nil map".to_owned(), "at thing.go:81".to_owned()];
+        assert_eq!(crashes, [Crash { controller: "n/d".into(), log, reconciling: Some(first.into()) }]);
+    }
+
+    #[tokio::test]
+    async fn a_shared_clusters_log_keeps_only_our_entries_without_secrets() {
+        let (crashes, written) =
+            follow(Some("x7k2"), "theirs\n\tmore\nours-x7k2 hunter2\n\tmore\nerror: no panic here\n").await;
+        assert_eq!((crashes.len(), written.as_str()), (0, "ours-x7k2 [redacted]\n\tmore\n"));
+    }
+}

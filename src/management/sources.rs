@@ -66,7 +66,7 @@ async fn resolve(release: &Release, marker: &Marker, module_proxy: Option<&str>)
     for version in candidates(&download::text(&listing).await?, marker) {
         let source = release.source.replacen(&release.name, &version, 1);
         let metadata = format!("{}/metadata.yaml", source.rsplit_once('/').map_or("", |(folder, _)| folder));
-        if read(&metadata).await.is_ok() {
+        if download::text(&metadata).await.is_ok() {
             return Ok((version, source));
         }
     }
@@ -80,4 +80,40 @@ fn candidates(listing: &str, Marker { major, minor, admits_pre_releases, .. }: &
     let versions: std::collections::BTreeSet<_> =
         versions.filter(|version| *admits_pre_releases || version.pre.is_empty()).collect();
     versions.iter().rev().take(CANDIDATES).map(|version| format!("v{version}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+    use crate::management::download::tests::{response, serve};
+
+    #[tokio::test]
+    async fn a_marker_is_the_newest_stable_patch_that_is_published() {
+        let (address, _) = serve(|path, _| match path {
+            "/o/r.git/info/refs?service=git-upload-pack" => {
+                let tags = ["v1.13.2", "v1.13.10", "v1.13.11", "v1.13.12-rc.0", "v1.14.0", "test/v1.13.20"];
+                response(200, &tags.map(|tag| format!("0a1b refs/tags/{tag}\n")).concat())
+            }
+            "/example.test/!m/@v/list" => response(200, "v1.13.2\nv1.130.0\n"),
+            _ => response(if path.contains("v1.13.11") { 404 } else { 200 }, ""),
+        })
+        .await;
+        let name = "{go://example.test/M@v1.13}".to_owned();
+        let marker = Marker { module: "example.test/M".into(), major: 1, minor: 13, admits_pre_releases: false };
+        let source = format!("{address}/o/r/releases/download/{name}/c.yaml");
+        let release = Release {
+            name,
+            marker: None,
+            r#type: SourceType::Url,
+            source,
+            replacements: Vec::new(),
+            files: Default::default(),
+        };
+        let expected =
+            |version: &str| (version.to_owned(), format!("{address}/o/r/releases/download/{version}/c.yaml"));
+        assert_eq!(resolve(&release, &marker, None).await.unwrap(), expected("v1.13.10"));
+        assert_eq!(resolve(&release, &marker, Some(&address)).await.unwrap(), expected("v1.13.2"));
+    }
 }

@@ -100,3 +100,17 @@ fn a_paused_cluster_is_named() {
         .plane(|plane| plane["spec"]["replicas"] = 5.into());
     assert_eq!(story.judge().diagnosis[0], "Cluster c is paused, so its controller does nothing");
 }
+
+#[test]
+fn a_machine_set_that_says_why_it_is_blocked_is_the_cause() {
+    let mut story = Story::kubeadm();
+    let blocked =
+        json!({"type": "ScalingUp", "status": "True", "message": "Scaling up is blocked by a preflight check"});
+    let metadata = json!({"ownerReferences": [{"kind": "MachineDeployment", "name": "md"}]});
+    story.workers(|workers| workers["spec"]["replicas"] = 3.into());
+    story.add("MachineSet", "md-1", json!({"metadata": metadata, "status": {"conditions": [blocked]}}));
+    assert_eq!(
+        story.judge().diagnosis[0],
+        "MachineSet md-1 reports: ScalingUp is True: Scaling up is blocked by a preflight check"
+    );
+}

@@ -32,3 +32,14 @@ fn healthy_recordings_pass() {
         assert_eq!(failed_checks(&replay(&path, []).unwrap()), [], "{}", path.display());
     }
 }
+
+#[test]
+fn upstreams_controllers_raise_no_false_alarm_on_objects_alone() {
+    for name in ["budgets", "changes-in-mid-rollout", "remediation", "unhealthy-nodes", "cluster-class"] {
+        let mut lines =
+            crate::support::read_trace(&in_project(&format!("tests/fixtures/healthy/upstream-{name}.jsonl.gz")));
+        lines.retain(|line| line["object"].is_object());
+        lines.iter_mut().for_each(|line| line["listed"] = false.into());
+        assert_eq!(failed_checks(&crate::support::judge(&lines, &crate::support::FOUR_UPGRADE_CHECKS)), [], "{name}");
+    }
+}

@@ -30,7 +30,7 @@ async fn it_passes_only_after_it_has_seen_the_whole_upgrade() -> anyhow::Result<
     ran(&mut until("v1.33.4")).assert(2, "at v1.33.4 already");
     ran(until("v1.34.3").args(["--timeout", "3s"])).assert(1, "expected an upgrade to v1.34.3, saw v1.33.4");
 
-    let mut watching = started(&mut until("v1.34.3"), upgrade.path(), "watching");
+    let mut watching = started(&mut until("v1.34.3"), upgrade.path(), "has reached its spec");
     cluster.control_plane().upgrade("v1.34.3").await?;
     assert_eq!(watching.try_wait()?, None);
     cluster.workers().upgrade("v1.34.3").await?;

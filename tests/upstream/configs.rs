@@ -18,11 +18,8 @@ pub fn each_loads_and_lacks_only_what_is_absent_here() {
         let others: Vec<_> =
             config.problems().iter().filter(|problem| !problem.message.contains("it does not exist")).collect();
         assert!(others.is_empty(), "{others:#?}");
-        let text = std::fs::read_to_string(&path).unwrap();
-        let listed = text
-            .lines()
-            .filter(|line| line.trim_start().starts_with("type: ") && line.trim_end().ends_with("Provider"))
-            .count();
+        let plain: serde_json::Value = serde_saphyr::from_str(&std::fs::read_to_string(&path).unwrap()).unwrap();
+        let listed = plain["providers"].as_array().unwrap().len();
         assert_eq!(config.chosen_versions().count(), listed, "{}", path.display());
     }
 }

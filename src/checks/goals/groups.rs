@@ -105,13 +105,20 @@ fn reached_spec(snapshot: &Snapshot, group: &Group, rigor: Rigor) -> Result<usiz
     Ok(machines.len())
 }
 
-/// What we see reflects our patch, and a topology has been handed down.
-fn spec_arrived(snapshot: &Snapshot, group: &Group) -> Result<(), Unmet> {
+/// What we see of the group reflects our last patch.
+pub fn patch_seen(snapshot: &Snapshot, group: &Group) -> Result<(), Unmet> {
     let wanted = snapshot.wanted(group);
     let patched = snapshot.expectations.get(&group.key).map_or(0, |expectation| expectation.generation);
     if wanted.owner.generation < patched {
         return pending(&wanted.owner.id, format!("generation {patched}"), wanted.owner.generation);
     }
+    Ok(())
+}
+
+/// Our patch is seen, and a topology has been handed down.
+fn spec_arrived(snapshot: &Snapshot, group: &Group) -> Result<(), Unmet> {
+    patch_seen(snapshot, group)?;
+    let wanted = snapshot.wanted(group);
     if let (Some(wanted), Some(own)) = (wanted.version, &group.version)
         && !wanted.matches(own)
     {

@@ -12,7 +12,7 @@ use std::fmt::Display;
 
 pub use deletion::deletion;
 pub use failure_domains::failure_domains;
-pub use groups::{all_node_refs, control_plane, control_plane_exists, first_node_ref};
+pub use groups::{all_node_refs, control_plane, control_plane_exists, first_node_ref, patch_seen};
 
 use crate::model::{Check, Delivery, Group, Mismatch, Node, ObjectId, Pod, Side, Snapshot, Status, Version};
 
