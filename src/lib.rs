@@ -42,3 +42,7 @@ pub use cluster::{
 pub use config::{Config, ConfigError, Deadlines, Problem, Template, TemplateError, Variables};
 pub use model::{Check, Hook};
 pub use observe::{KindsError, ReplayError, replay, request::RequestError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

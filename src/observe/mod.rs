@@ -12,6 +12,8 @@ mod trim;
 mod watch;
 mod workload;
 
+#[cfg(all(test, feature = "local"))]
+pub use etcd::read_directly;
 pub use kinds::{Kinds, KindsError, Served};
 pub use observer::{Observer, Target};
 pub use recorder::Recorder;

@@ -82,9 +82,11 @@ impl Story {
         let metadata = &mut object["metadata"];
         (metadata["name"], metadata["uid"], metadata["generation"]) =
             (name.into(), format!("uid-{name}").into(), 1.into());
-        metadata["namespace"] = json!(
-            (kind != "Node").then_some(if group.contains("cluster") { "n" } else { "kube-system" }).unwrap_or("")
-        );
+        metadata["namespace"] = match kind {
+            "Node" => "".into(),
+            _ if group.contains("cluster") => "n".into(),
+            _ => "kube-system".into(),
+        };
         self.emit("ADDED", object)
     }
 

@@ -3,8 +3,8 @@
 
 #[path = "../support/command.rs"]
 mod command;
+mod configs;
 mod disruptions;
-mod existing;
 mod faults;
 mod helpers;
 mod network;

@@ -15,19 +15,29 @@ use crate::{
     support::{assert_contains, files_in},
 };
 
+/// A process that a failing test does not leave behind.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
 /// A command that has printed these words. Its working files go to `folder/tmp`.
-pub fn started(command: &mut Command, folder: &Path, words: &str) -> Child {
+pub fn started(command: &mut Command, folder: &Path, words: &str) -> Running {
     std::fs::create_dir_all(folder.join("tmp")).unwrap();
-    let mut child =
-        command.env("TMPDIR", folder.join("tmp")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+    let mut child = Running(
+        command.env("TMPDIR", folder.join("tmp")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap(),
+    );
+    let mut lines = BufReader::new(child.0.stderr.take().unwrap()).lines().map_while(Result::ok);
     assert!(lines.any(|line| line.contains(words)), "it ended without printing {words:?}");
     std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
     child
 }
 
-pub fn signal(child: &Child, name: &str) {
-    assert!(Command::new("kill").args([name, &child.id().to_string()]).status().unwrap().success());
+fn signal(child: &Running, name: &str) {
+    assert!(Command::new("kill").args([name, &child.0.id().to_string()]).status().unwrap().success());
 }
 
 pub fn report(folder: &Path) -> Value {
@@ -41,7 +51,7 @@ fn processes_below(folder: &Path) -> usize {
     folders.filter(|cwd| cwd.starts_with(folder)).count()
 }
 
-fn lifecycle(folder: &Path, words: &str) -> Child {
+fn lifecycle(folder: &Path, words: &str) -> Running {
     started(&mut harness(folder, &["run", "lifecycle", "--sandbox"]), folder, words)
 }
 
@@ -70,7 +80,7 @@ fn a_signal_tears_down_reports_and_exits_130() {
         let mut child = lifecycle(folder.path(), words);
         std::thread::sleep(Duration::from_millis(300));
         signal(&child, name);
-        assert_eq!(child.wait().unwrap().code(), Some(130));
+        assert_eq!(child.0.wait().unwrap().code(), Some(130));
         let report = report(folder.path());
         let finished = report["scenarios"][0]["steps"].as_array().cloned().unwrap_or_default();
         assert_eq!((&report["outcome"], finished.len()), (&"interrupted".into(), steps), "{report:#}");
@@ -85,8 +95,8 @@ fn a_killed_run_takes_its_processes_along() {
     let folder = folder_with(&[]);
     let mut child = lifecycle(folder.path(), "scale the control plane");
     assert_eq!(processes_below(&folder.path().join("tmp")), 6);
-    child.kill().unwrap();
-    child.wait().unwrap();
+    child.0.kill().unwrap();
+    child.0.wait().unwrap();
     let left = (0..100)
         .map(|_| processes_below(folder.path()))
         .inspect(|_| std::thread::sleep(Duration::from_millis(50)))
@@ -103,7 +113,7 @@ fn a_harness_that_is_stopped_for_30_seconds_reports_a_gap_and_passes() {
     signal(&child, "-STOP");
     std::thread::sleep(Duration::from_secs(30));
     signal(&child, "-CONT");
-    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert_eq!(child.0.wait().unwrap().code(), Some(0));
     assert_contains(
         report(folder.path())["scenarios"][0]["clusters"][0]["gaps"].to_string(),
         "the harness was not running",

@@ -32,12 +32,12 @@ async fn it_passes_only_after_it_has_seen_the_whole_upgrade() -> anyhow::Result<
 
     let mut watching = started(&mut until("v1.34.3"), upgrade.path(), "has reached its spec");
     cluster.control_plane().upgrade("v1.34.3").await?;
-    assert_eq!(watching.try_wait()?, None);
+    assert_eq!(watching.0.try_wait()?, None);
     cluster.workers().upgrade("v1.34.3").await?;
-    assert_eq!(watching.wait()?.code(), Some(0));
+    assert_eq!(watching.0.wait()?.code(), Some(0));
     assert_contains(report(upgrade.path()).to_string(), "v1.33.4 → v1.34.3");
     cluster.delete().await?;
-    assert_eq!(whole_life.wait()?.code(), Some(0), "{:#}", report(whole.path()));
+    assert_eq!(whole_life.0.wait()?.code(), Some(0), "{:#}", report(whole.path()));
     Ok(())
 }
 
@@ -60,7 +60,7 @@ async fn it_writes_nothing_and_ends_at_a_violation() -> anyhow::Result<()> {
 
     let mut watching = started(&mut watch(&sandbox, folder.path(), &[]), folder.path(), "etcd");
     cluster.workers().scale(0).await.unwrap_err();
-    assert_eq!(watching.wait()?.code(), Some(1));
+    assert_eq!(watching.0.wait()?.code(), Some(1));
     assert_contains(report(folder.path())["scenarios"][0]["error"].to_string(), "drain failed");
     Ok(())
 }

@@ -189,3 +189,36 @@ pub fn kubeconfig(port: u16, ca: &str, token: &str) -> String {
     });
     kubeconfig.to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+    use crate::{model::EtcdReading, observe::read_directly};
+
+    /// The sandbox's etcd is our own imitation, so the reader must also meet a real one.
+    #[tokio::test]
+    async fn the_etcd_reader_understands_a_real_etcd() {
+        let (binaries, work) = (Binaries::get(&drop).await.unwrap(), private_folder().unwrap());
+        let authority = Authority::new().unwrap();
+        let (ca, own) = (authority.identity(), authority.issue().unwrap());
+        for (name, text) in [("ca.crt", &ca.certificate), ("tls.crt", &own.certificate), ("tls.key", &own.key)] {
+            write(work.path().join(name), text).unwrap();
+        }
+        let launcher = Launcher { binaries, etcd_port: free_port().unwrap(), port: 0, work };
+        let (mut etcd, started) = (launcher.etcd().await.unwrap(), Instant::now());
+        let members = loop {
+            match read_directly(launcher.etcd_port, "default", &ca.certificate, &ca.key).await {
+                EtcdReading::Members(members) if members[0].problem.is_none() => break members,
+                other => assert!(started.elapsed() < STARTUP, "{other:?}"),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        };
+        etcd.kill().await;
+        let printed = Command::new(launcher.binaries.path("etcd")).arg("--version").output().await.unwrap().stdout;
+        let printed = String::from_utf8(printed).unwrap().split_whitespace().nth(2).unwrap().parse().ok();
+        let seen: Vec<_> = members.into_iter().map(|member| (member.name, member.learner, member.version)).collect();
+        assert_eq!(seen, [("default".to_owned(), false, printed)]);
+    }
+}

@@ -164,3 +164,14 @@ fn member(id: u64, name: String, learner: bool) -> EtcdMember {
 fn describe(error: impl std::error::Error) -> String {
     crate::model::with_causes(&error)
 }
+
+/// Asks by gRPC with no tunnel, for a test against a real etcd whose member has this name.
+#[cfg(all(test, feature = "local"))]
+pub async fn read_directly(port: u16, name: &str, ca_certificate: &str, ca_key: &str) -> EtcdReading {
+    let ask = async {
+        let stream = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.map_err(describe)?;
+        let secured = tls::secure(stream, &tls::as_client_of(ca_certificate, ca_key)?).await?;
+        grpc::Connection::over(secured).await?.ask().await
+    };
+    combine(vec![(name, &ask.await)])
+}

@@ -27,10 +27,11 @@ pub async fn serve(shared: &Shared, node: &str, port: u16, stream: DuplexStream)
     let service = service_fn(|request: Request<Incoming>| {
         std::future::ready(page(&hosts, &node, port, request.uri().path()).map(|page| reply(StatusCode::OK, page)))
     });
-    Ok(match port {
+    match port {
         6443 => http1::Builder::new().serve_connection(TokioIo::new(shared.tls.accept(stream).await?), service).await?,
         _ => http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?,
-    })
+    }
+    Ok(())
 }
 
 /// This server's own member, and all of them. A removed member has stopped.

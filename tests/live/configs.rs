@@ -1,4 +1,4 @@
-//! Runs from a config, on a management cluster that exists already.
+//! Runs from a config, with the sandbox standing in for its management cluster.
 
 use std::process::Command;
 
@@ -148,5 +148,34 @@ async fn providers_are_installed_only_when_asked_and_never_overwritten() -> anyh
     let inventory =
         get("/apis/clusterctl.cluster.x-k8s.io/v1alpha3/namespaces/demo-system/providers/cluster-api").await?.data;
     assert_eq!(inventory, json!({"providerName": "cluster-api", "type": "CoreProvider", "version": "v1.2.0"}));
+    Ok(())
+}
+
+/// kind and Docker are stand-ins that log their calls, and hand over the sandbox as the cluster that they made.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn kind_is_created_loaded_and_deleted_with_a_kubeconfig_of_its_own() -> anyhow::Result<()> {
+    let providers = "managementClusterName: mgmt\nimages: [{name: 'have:{ARCH}'}, {name: 'lack:1', loadBehavior: tryLoad}]\n\
+        providers: [{name: cluster-api, type: CoreProvider, versions: [{name: v1.0.0, type: url, value: components.yaml}]}]\n";
+    let kind = "#!/bin/sh\necho \"$1 $2\" >> calls\nif [ \"$1\" = create ]; then cp \"$SANDBOX\" \"$KUBECONFIG\"; fi\n";
+    let docker = "#!/bin/sh\ncase \"$*\" in *lack:1) exit 1;; esac\n";
+    let (config, template) = (format!("{providers}{HEAD}"), std::fs::read_to_string(k3s_template())?);
+    let files = [("config.yaml", &*config), ("components.yaml", COMPONENTS), ("cluster-template.yaml", &template)];
+    let folder =
+        folder_with(&[&files[..], &[("bin/kind", kind), ("bin/docker", docker), ("mine", "untouched")]].concat());
+    for program in files_in(&folder.path().join("bin")) {
+        std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    }
+    let sandbox = Sandbox::start(None).await?;
+    let mut command = harness(folder.path(), &["run", "quick-start", "--config", "config.yaml"]);
+    command.env("PATH", format!("{}:/usr/bin:/bin", folder.path().join("bin").display()));
+    let result = ran(command.env("SANDBOX", sandbox.kubeconfig()).env("KUBECONFIG", "mine"));
+    result.assert(0, "the image lack:1 is not available");
+    result.assert(0, "creating the kind cluster mgmt-");
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    assert_eq!(
+        (&*read("calls"), &*read("mine")),
+        ("version \ncreate cluster\nload docker-image\ndelete cluster\n", "untouched")
+    );
     Ok(())
 }
