@@ -46,6 +46,7 @@ impl Terms {
 
 #[derive(Default)]
 pub struct GroupPast {
+    pub first_seen: f64,
     /// Terms that were replaced within the grace period, and when.
     superseded: VecDeque<(f64, Terms)>,
     /// The most replicas asked for since the group last had no more than it should.
@@ -84,7 +85,7 @@ impl History {
     pub fn spec_seen(&mut self, t: f64, grace: f64, snapshot: &Snapshot, new: &Group) -> bool {
         let past = self.groups.entry(new.key.clone()).or_default();
         let Some(old) = snapshot.groups.get(&new.key) else {
-            past.most_ready = new.claims.ready_replicas;
+            (past.first_seen, past.most_ready) = (t, new.claims.ready_replicas);
             return false;
         };
         let rescaled = old.replicas != new.replicas;

@@ -9,8 +9,9 @@ use super::{
     manifest, random_suffix,
 };
 use crate::{
+    checks::goals,
     config::Template,
-    model::{Expectation, GroupKey, Hook, Note},
+    model::{Expectation, GroupKey, Hook, Note, Side},
     observe::request::retrying,
 };
 
@@ -98,13 +99,6 @@ impl ClusterBuilder {
         Ok(cluster)
     }
 
-    /// Creates the cluster's objects, and waits for nothing. The `ApiAnswers` hook does not run.
-    pub async fn apply(self) -> Result<Cluster> {
-        let (cluster, plan) = self.attach().await?;
-        cluster.step(format!("apply {}", cluster.name()), cluster.create_objects(plan)).await?;
-        Ok(cluster)
-    }
-
     async fn attach(mut self) -> Result<(Cluster, Plan)> {
         let plan = self.blueprint.plan()?;
         for object in plan.class.iter().chain(&plan.objects) {
@@ -154,7 +148,10 @@ impl Cluster {
         if !self.harness().hooks.has(Hook::ApiAnswers) {
             return Ok(());
         }
-        self.workload_client().await?;
+        // In silence, and for longer than the creation's own wait, which says better what blocks.
+        let answers = self.recorder().until(|judge| goals::watching(judge.snapshot(), Side::Workload).ok());
+        let never = |_| Error::Hook { hook: Hook::ApiAnswers, reason: "the workload API never answered".into() };
+        tokio::time::timeout(self.harness().deadlines.create.saturating_mul(2), answers).await.map_err(never)?;
         self.run_hook(Hook::ApiAnswers).await
     }
 }

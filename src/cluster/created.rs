@@ -21,8 +21,8 @@ use crate::{
     },
 };
 
-/// Tells one attempt's object from a namesake.
-const CREATION_ANNOTATION: &str = "capi-harness/creation";
+/// Tells one attempt's object from a namesake. An annotation would hide a provider's crash on objects that have none.
+const CREATION_LABEL: &str = "capi-harness/creation";
 
 /// An object whose creation was attempted.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl Harness {
         let mut object: DynamicObject =
             serde_json::from_value(object).map_err(|error| Error::Input(format!("{id}: {error}")))?;
         object.labels_mut().insert(RUN_LABEL.into(), self.run.clone());
-        object.annotations_mut().insert(CREATION_ANNOTATION.into(), creation.clone());
+        object.labels_mut().insert(CREATION_LABEL.into(), creation.clone());
         let api = served.api(&self.client, &self.namespace);
         let created = Created {
             id: id.clone(),
@@ -154,7 +154,7 @@ impl Created {
     async fn find(&self) -> Result<Option<DynamicObject>> {
         let found =
             retrying(|| self.api.get_opt(&self.id.name)).await.map_err(Error::request(format!("read {}", self.id)))?;
-        Ok(found.filter(|object| object.annotations().get(CREATION_ANNOTATION) == Some(&self.creation)))
+        Ok(found.filter(|object| object.labels().get(CREATION_LABEL) == Some(&self.creation)))
     }
 
     async fn delete(&self, uid: String, deadline: Duration) -> Result<()> {

@@ -152,10 +152,7 @@ impl Installer {
             let mut versions = pin!(watcher::watch_object(api, &id.name));
             while let Some(seen) = versions.next().await {
                 match seen {
-                    Ok(Some(seen))
-                        if seen.data["status"]["availableReplicas"].as_u64()
-                            >= seen.data["spec"]["replicas"].as_u64() =>
-                    {
+                    Ok(Some(seen)) if is_available(&seen.data) => {
                         break;
                     }
                     Ok(_) => {}
@@ -177,6 +174,11 @@ impl Installer {
             kube::core::Duration::from(self.deadline)
         )))
     }
+}
+
+fn is_available(deployment: &Value) -> bool {
+    deployment["status"]["availableReplicas"].as_u64().unwrap_or(0)
+        >= deployment["spec"]["replicas"].as_u64().unwrap_or(1)
 }
 
 fn pod_state(pod: &Pod) -> String {

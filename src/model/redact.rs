@@ -48,7 +48,8 @@ impl Redactor {
     pub fn learn(&self, secret: &str) {
         let secret = secret.trim();
         let is_switch = ["true", "false"].iter().any(|word| secret.eq_ignore_ascii_case(word));
-        if secret.len() < SHORTEST_SECRET || is_switch {
+        // EXTERNAL_SECRETS_VERSION is named like a credential, and the checks must still see its value elsewhere.
+        if secret.len() < SHORTEST_SECRET || is_switch || secret.parse::<super::Version>().is_ok() {
             return;
         }
         let mut known = self.0.write().expect("nothing panics under this lock");
@@ -125,6 +126,7 @@ impl Redactor {
             match key.as_str() {
                 "name" | "namespace" | "kind" | "apiVersion" | "apiGroup" | "nodeName" | "uid" if value.is_string() => {
                 }
+                _ if value.is_string() && key.ends_with("cluster.x-k8s.io/deployment-name") => {}
                 "value" if named_credential => blank(value),
                 "content" | "dataStoreEndPoint" | "additionalUserData" | "users" => blank(value),
                 // Annotations that copy whole specs, and bootstrap scripts.
@@ -166,6 +168,18 @@ mod tests {
             let encoded = BASE64_STANDARD.encode(format!("{prefix}correct-horse-battery!"));
             assert!(redactor.text(&encoded).contains(REDACTED), "{encoded}");
         }
+    }
+
+    #[test]
+    fn a_weak_secret_does_not_garble_what_checks_compare() {
+        let redactor = Redactor::default();
+        ["test", "1.12.1", "True"].into_iter().for_each(|secret| redactor.learn(secret));
+        let labels = json!({"cluster.x-k8s.io/deployment-name": "test-md-0"});
+        let object =
+            json!({"metadata": {"name": "test-a", "labels": labels}, "image": "coredns:1.12.1", "status": "True"});
+        let mut redacted = object.clone();
+        redactor.object(&mut redacted);
+        assert_eq!(redacted, object);
     }
 
     #[test]

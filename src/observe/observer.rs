@@ -146,6 +146,8 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>) {
 async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<SetOnce<Access>>) {
     let observe = async {
         let access = connect(&target, &recorder).await;
+        // Before the watches, since whoever sees them deliver asks for the client.
+        let _ = slot.set(access.clone());
         let mut tasks = JoinSet::new();
         for (resource, essential, namespace) in [
             (ApiResource::erase::<Node>(&()), true, None),
@@ -158,7 +160,6 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
             let selection = Selection { namespace: namespace.map(str::to_owned), ..Selection::default() };
             tasks.spawn(Watch::new(&recorder, &access.client, source, &resource, selection).run());
         }
-        let _ = slot.set(access.clone());
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));
         if let Ok(unshared) = workload::client_for(access.config.clone()) {
             tasks.spawn(samples::sample_api(recorder.clone(), unshared));

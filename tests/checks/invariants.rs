@@ -39,6 +39,19 @@ fn a_second_surging_server_is_a_violation_however_briefly_it_lives() {
 }
 
 #[test]
+fn a_machine_first_seen_with_its_node_counts_as_surge_unless_the_recording_has_just_begun() {
+    let server = |story: &mut Story, name: &str| {
+        let metadata = json!({"labels": {"cluster.x-k8s.io/control-plane": ""}});
+        story.add("Machine", name, json!({"metadata": metadata, "status": {"nodeRef": {"name": name}}}));
+    };
+    let mut story = Story::kubeadm();
+    ["s4", "s5"].into_iter().for_each(|name| server(&mut story, name));
+    story.assert_fails(Check::Surge, "saw 5 once Machine s5");
+    story.lines.iter_mut().for_each(|line| line["t"] = 0.into());
+    story.assert_holds(Check::Surge);
+}
+
+#[test]
 fn scaling_up_is_no_surge_even_if_the_spec_is_seen_late() {
     let mut story = Story::kubeadm();
     story

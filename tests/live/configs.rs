@@ -4,7 +4,7 @@ use std::process::Command;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use capi_harness::sandbox::Sandbox;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Pod, Secret};
 use kube::{
     Api,
     api::{DynamicObject, ListParams, PostParams},
@@ -176,6 +176,81 @@ async fn kind_is_created_loaded_and_deleted_with_a_kubeconfig_of_its_own() -> an
     assert_eq!(
         (&*read("calls"), &*read("mine")),
         ("version \ncreate cluster\nload docker-image\ndelete cluster\n", "untouched")
+    );
+    Ok(())
+}
+
+/// No pod can run here, so only a Deployment of no replicas becomes available.
+fn deployment(name: &str, namespace: &str, replicas: usize) -> serde_json::Value {
+    let template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "manager", "image": "m:1"}]}});
+    let metadata = json!({"name": name, "namespace": namespace, "labels": {"cluster.x-k8s.io/provider": name}});
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn cert_manager_comes_first_and_a_controller_that_never_starts_is_named() -> anyhow::Result<()> {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+    let definition = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "certificates.cert-manager.io"},
+        "spec": {"group": "cert-manager.io", "names": {"kind": "Certificate", "plural": "certificates"}, "scope": "Namespaced", "versions": versions},
+    });
+    let cert_manager = format!("{definition}\n---\n{}", deployment("webhook", "default", 0));
+    let certificate = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: c, namespace: old}, spec: {dnsNames: [s.old.svc]}}";
+    let components = format!("{COMPONENTS}---\n{certificate}\n---\n{}", deployment("demo", "old", 1));
+    let config = format!(
+        "providers: [{{name: cluster-api, type: CoreProvider, versions: [{{name: v1.0.0, type: url, value: components.yaml}}]}}]\n\
+         intervals: {{default/wait-controllers: [8s]}}\n{HEAD}  certManager: cert-manager.yaml\n"
+    );
+    let template = std::fs::read_to_string(k3s_template())?;
+    let files = [
+        ("config.yaml", &*config),
+        ("components.yaml", &components),
+        ("cert-manager.yaml", &cert_manager),
+        ("cluster-template.yaml", &template),
+    ];
+    let (sandbox, folder) = (Sandbox::start(None).await?, folder_with(&files));
+    let result = ran(quick_start(&sandbox, &folder).arg("--install-providers"));
+    result.assert(3, "Deployment demo in demo-system is not available after 8s: it has no pod");
+    let request =
+        http::Request::get("/apis/cert-manager.io/v1/namespaces/demo-system/certificates/c").body(Vec::new())?;
+    assert_eq!(
+        sandbox.client().request::<DynamicObject>(request).await?.data["spec"]["dnsNames"],
+        json!(["s.demo-system.svc"])
+    );
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn a_controller_that_starts_to_crash_loop_ends_the_wait() -> anyhow::Result<()> {
+    let template = std::fs::read_to_string(k3s_template())?;
+    let (sandbox, folder) =
+        (Sandbox::start(None).await?, folder_with(&[("config.yaml", HEAD), ("cluster-template.yaml", &template)]));
+    let (controller, creator) =
+        (deployment("demo", "default", 1), capi_harness::Harness::new(sandbox.client().clone()));
+    creator.create(&controller).await?;
+    let (metadata, spec) =
+        (json!({"name": "demo-1", "labels": {"app": "demo"}}), &controller["spec"]["template"]["spec"]);
+    creator.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await?;
+
+    let mut run = crate::runs::started(&mut quick_start(&sandbox, &folder), folder.path(), "create quick-start");
+    let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    let container =
+        json!({"name": "manager", "image": "m:1", "imageID": "", "ready": false, "restartCount": 3, "state": state});
+    let (pods, patch) = (
+        Api::<Pod>::default_namespaced(sandbox.client().clone()),
+        json!({"status": {"containerStatuses": [container]}}),
+    );
+    pods.patch_status("demo-1", &Default::default(), &kube::api::Patch::Merge(patch)).await?;
+    assert_eq!(run.0.wait()?.code(), Some(1));
+    let error = crate::runs::report(folder.path())["scenarios"][0]["error"].to_string();
+    crate::support::assert_contains(
+        error,
+        "controller default/demo: expected it to keep running, saw CrashLoopBackOff after 3 restarts",
     );
     Ok(())
 }

@@ -178,8 +178,39 @@ pub async fn each_kind_accepts_ours_under_strict_validation() {
             );
         }
         topology_accepts_ours(client, version).await;
+        if version == "v1beta2" {
+            a_stranger_is_patched_in_its_contracts_version(client).await;
+        }
         server.stop().await;
     }
+}
+
+/// Its preferred version, v2, knows none of the contract's fields.
+async fn a_stranger_is_patched_in_its_contracts_version(client: &Client) {
+    const GROUP: &str = "controlplane.cluster.x-k8s.io";
+    let version = |name: &str, keeps_contract: bool| {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": keeps_contract.then_some(true)});
+        json!({"name": name, "served": true, "storage": keeps_contract, "schema": {"openAPIV3Schema": schema}})
+    };
+    let name = format!("othercontrolplanes.{GROUP}");
+    let names = json!({"kind": "OtherControlPlane", "plural": "othercontrolplanes"});
+    let definition = json!({
+        "metadata": {"name": name, "labels": {"cluster.x-k8s.io/v1beta2": "v1alpha1"}},
+        "spec": {"group": GROUP, "names": names, "scope": "Namespaced", "versions": [version("v2", false), version("v1alpha1", true)]},
+    });
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    definitions.create(&PostParams::default(), &serde_json::from_value(definition).unwrap()).await.unwrap();
+    await_condition(definitions, &name, conditions::is_crd_established()).await.unwrap();
+    let spec = json!({"replicas": 1, "version": "v1.33.4"});
+    let plane = json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": "OtherControlPlane", "metadata": {"name": "other"}, "spec": spec});
+    let spec = json!({"controlPlaneRef": {"apiGroup": GROUP, "kind": "OtherControlPlane", "name": "other"}});
+    apply_strictly(client, &plane).await;
+    apply_strictly(client, &json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": "other"}, "spec": spec})).await;
+
+    let handle = discover(client, "other").await.control_plane();
+    handle.scale(3).await.unwrap();
+    handle.upgrade("v1.34.3").await.unwrap();
+    assert_eq!(stored(client, &plane).await["spec"], json!({"replicas": 3, "version": "v1.34.3"}));
 }
 
 async fn topology_accepts_ours(client: &Client, version: &str) {

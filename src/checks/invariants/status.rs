@@ -25,7 +25,9 @@ fn readiness(Scene { snapshot, history, limits }: Scene, group: &Group) -> Optio
         return None;
     };
     // A claim that was never true cannot be lag. Without the Nodes we cannot tell, since NodeRefs lag too.
-    let grace = if claimed > most && snapshot.nodes_observed() { limits.grace } else { limits.status_lag };
+    let none_has_booted = snapshot.machines_of(&group.key).all(|machine| matches!(&*machine.phase, "" | "Pending"));
+    let grace =
+        if claimed > most && (snapshot.nodes_observed() || none_has_booted) { limits.grace } else { limits.status_lag };
     let expected = format!("a status that claims at most {}", counted(in_fact, "ready Node"));
     let mismatch = Mismatch::new(&group.head.id, expected, claim);
     Some(State { check: Check::StatusClaims, mismatch, grace, reads_workload: snapshot.nodes_observed() })

@@ -102,8 +102,10 @@ impl Judge {
     }
 
     fn machine_appeared(&mut self, machine: &Machine, listed: bool) {
-        // One that already has a Node was not created just now, whatever its line says.
-        let is_newborn = !listed && machine.node.is_none() && !machine.head.deleting;
+        // Another's recording begins with a list that is not marked as one. Its Machines have Nodes already.
+        let past = machine.group.as_ref().and_then(|key| self.history.groups.get(key));
+        let is_first_list = past.is_none_or(|past| self.now <= past.first_seen + self.limits.grace.as_secs_f64());
+        let is_newborn = !listed && !machine.head.deleting && (machine.node.is_none() || !is_first_list);
         let born_as_replacement = (is_newborn && moments::is_replacement(self.scene(), machine)).then_some(self.now);
         if is_newborn {
             self.suspect(moments::machine_created(self.scene(), self.now, machine));

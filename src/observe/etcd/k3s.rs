@@ -89,3 +89,27 @@ impl Http {
         Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+
+    /// The replies are those of a real k3s v1.21.3 server, before and after its etcd had a leader.
+    #[test]
+    fn a_real_servers_replies_are_understood() {
+        let urls = r#""peerURLs":["https://192.0.2.1:2380"],"clientURLs":["https://192.0.2.1:2379"]"#;
+        assert_eq!(members(&format!(r#"{{"members":[{{"name":"vm-e87062e6",{urls}}}]}}"#)), None);
+        assert_eq!(problem(r#"{"health":"false"}"#).as_deref(), Some(r#"/health says {"health":"false"}"#));
+
+        let listed =
+            members(&format!(r#"{{"members":[{{"ID":5963007954519467392,"name":"vm-5176de30",{urls}}}]}}"#)).unwrap();
+        assert_eq!(
+            listed.iter().map(|member| (member.is_on("vm"), member.learner)).collect::<Vec<_>>(),
+            [(true, false)]
+        );
+        assert_eq!(problem(r#"{"health":"true"}"#), None);
+        assert_eq!(etcd_version(r#"etcd_server_version{server_version="3.4.13"} 1"#).unwrap().to_string(), "3.4.13");
+    }
+}
