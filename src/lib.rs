@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the full build, which has every caller, reports it"))]
 
 pub mod api;
 mod checks;
