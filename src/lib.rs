@@ -36,9 +36,11 @@ mod report;
 pub mod sandbox;
 pub mod suite;
 
+/// For implementing [`Infrastructure`].
+pub use async_trait::async_trait;
 pub use cluster::{
-    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Result, Running, Upgrade, Upgraded,
-    Workers,
+    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Infrastructure, Result, Running,
+    Upgrade, Upgraded, Workers,
 };
 pub use config::{Config, ConfigError, Deadlines, Problem, Template, TemplateError, Variables};
 pub use model::{Check, Hook};

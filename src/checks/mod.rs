@@ -10,6 +10,7 @@ pub mod goals;
 mod history;
 mod invariants;
 mod judge;
+mod probes;
 mod suspicions;
 mod traps;
 

@@ -46,6 +46,9 @@ pub enum Error {
         /// Its error.
         reason: String,
     },
+    /// The scenario or probe does not apply here, for this reason. It is reported as skipped, never as passed.
+    #[error("{0}")]
+    Skipped(String),
     /// The trace cannot be written.
     #[error("{0}")]
     Trace(String),

@@ -154,11 +154,11 @@ impl Cluster {
         !self.0.violation_reported.swap(true, Ordering::Relaxed)
     }
 
-    pub(super) fn harness(&self) -> &Harness {
+    pub(crate) fn harness(&self) -> &Harness {
         &self.0.harness
     }
 
-    pub(super) fn observer(&self) -> &Observer {
+    pub(crate) fn observer(&self) -> &Observer {
         &self.0.observer
     }
 
@@ -170,7 +170,7 @@ impl Cluster {
         self.recorder().note(note);
     }
 
-    pub(super) fn emit(&self, event: Event) {
+    pub(crate) fn emit(&self, event: Event) {
         (self.harness().events)(&event);
     }
 
@@ -181,6 +181,7 @@ impl Cluster {
         self.emit(Event::StepStarted(name.clone()));
         let result = operation.await;
         let error = result.as_ref().err().map(|error| self.harness().redactor.text(&with_causes(error)).into_owned());
+        self.note(Note::StepEnded { name: name.clone(), failed: error.is_some() });
         self.emit(Event::StepFinished { name, took: started.elapsed(), error });
         result
     }

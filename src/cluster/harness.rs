@@ -10,7 +10,7 @@ use std::{
 use kube::Client;
 use tokio::sync::watch;
 
-use super::{Cluster, ClusterBuilder, HookContext, Hooks, created::Created};
+use super::{Cluster, ClusterBuilder, HookContext, Hooks, Infrastructure, created::Created};
 use crate::{
     checks::Custom,
     config::{Deadlines, Templates, Variables},
@@ -50,13 +50,14 @@ pub type Crashes = watch::Receiver<Vec<Crash>>;
 #[derive(Clone)]
 pub struct Harness {
     pub(super) client: Client,
-    pub(super) kinds: Arc<Kinds>,
+    pub(crate) kinds: Arc<Kinds>,
     pub(crate) namespace: String,
     pub(crate) deadlines: Deadlines,
     pub(crate) limits: Limits,
     pub(crate) waived: BTreeSet<Check>,
     pub(crate) customs: Vec<Custom>,
     pub(crate) hooks: Hooks,
+    pub(crate) infrastructure: Option<Arc<dyn Infrastructure>>,
     pub(crate) events: Events,
     pub(crate) variables: Variables,
     pub(crate) templates: Templates,
@@ -83,6 +84,7 @@ impl Harness {
             waived: BTreeSet::new(),
             customs: Vec::new(),
             hooks: Hooks::default(),
+            infrastructure: None,
             events: Arc::new(|_| {}),
             variables: Variables::from_environment(),
             templates: Templates::default(),
@@ -159,6 +161,12 @@ impl Harness {
     {
         self.hooks.add(hook, run);
         self
+    }
+
+    /// Reaches Machines' hosts through this.
+    #[must_use]
+    pub fn infrastructure(self, infrastructure: impl Infrastructure) -> Self {
+        Self { infrastructure: Some(Arc::new(infrastructure)), ..self }
     }
 
     /// Receives progress. It must return quickly, and must not call back into the harness.

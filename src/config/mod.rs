@@ -8,7 +8,7 @@ mod variables;
 pub(crate) mod yaml;
 
 pub use deadlines::Deadlines;
-pub(crate) use e2e::{Backend, Image, Marker, Provider, Release, ScenarioSettings, Scope, SourceType};
+pub(crate) use e2e::{Backend, CertManager, Image, Marker, Provider, Release, ScenarioSettings, Scope, SourceType};
 pub use e2e::{Config, ConfigError, Problem};
 pub use template::{Template, TemplateError};
 pub(crate) use template::{Templates, TextSource};

@@ -52,7 +52,8 @@ impl Installer {
         let needs_certificates =
             objects.iter().any(|object| text(object, "/apiVersion").starts_with("cert-manager.io/"));
         if needs_certificates && !self.serves("cert-manager.io/v1", "Certificate").await? {
-            let source = setup.cert_manager.as_deref().unwrap_or(CERT_MANAGER);
+            let source =
+                if let crate::config::CertManager::From(source) = &setup.cert_manager { source } else { CERT_MANAGER };
             let cert_manager: Vec<Value> =
                 yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
             (setup.remark)(format!("installing cert-manager from {source}"));

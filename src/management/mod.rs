@@ -67,7 +67,7 @@ pub(crate) trait Management: Send {
 /// What every management cluster is given.
 pub(crate) struct Setup {
     pub providers: Vec<Components>,
-    pub cert_manager: Option<String>,
+    pub cert_manager: crate::config::CertManager,
     pub deadline: Duration,
     pub logs: Logs,
     pub run: String,

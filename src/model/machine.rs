@@ -18,8 +18,9 @@ pub struct Machine {
     pub phase: String,
     /// Its failure domain.
     pub failure_domain: Option<String>,
+    /// The ID by which its infrastructure provider knows its host.
+    pub provider_id: Option<String>,
     pub(crate) group: Option<GroupKey>,
-    pub(crate) provider_id: Option<String>,
     pub(crate) infrastructure: Option<Reference>,
     pub(crate) bootstrap: Option<Reference>,
     /// Its drain may time out, so pods can remain.

@@ -29,7 +29,7 @@ pub use limits::Limits;
 pub(crate) use limits::go_duration;
 pub use machine::Machine;
 pub(crate) use object::{Object, Warning, Wire};
-pub(crate) use record::{ApiSample, Change, Expectation, FORMAT, Header, Note, Record, Side, Source};
+pub(crate) use record::{ApiSample, Change, Expectation, FORMAT, Header, Note, ProbeState, Record, Side, Source};
 pub use record::{EtcdMember, EtcdReading};
 pub(crate) use redact::Redactor;
 pub(crate) use snapshot::Delivery;

@@ -54,6 +54,20 @@ pub enum Note {
     Header(Header),
     /// An operation begins.
     Step(String),
+    /// An operation ends.
+    StepEnded {
+        name: String,
+        failed: bool,
+    },
+    /// From here on, the scenario violates this check on purpose.
+    Declared {
+        check: Check,
+        reason: String,
+    },
+    Probe {
+        name: String,
+        state: ProbeState,
+    },
     /// Replaces what is expected of one group.
     Expect(Expectation),
     /// The cluster has reached its spec, and every operation under way is done.
@@ -138,6 +152,21 @@ impl Expectation {
             replaces,
         }
     }
+}
+
+/// Where a probe stands. Only changes are recorded.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ProbeState {
+    /// It is set up, or works again.
+    Up,
+    /// An outage begins, with this error.
+    Down(String),
+    /// Its final check passed, on this evidence.
+    Passed(String),
+    Failed(String),
+    /// It does not apply, for this reason.
+    Skipped(String),
 }
 
 /// One request to the workload API through its endpoint.

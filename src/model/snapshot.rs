@@ -221,7 +221,14 @@ impl Snapshot {
             Note::Etcd(reading) => self.etcd = Some(reading),
             Note::KubeProxy { node, reading } => drop(self.kube_proxy.insert(node, reading)),
             Note::ControllerCrash { controller, log } => drop(self.crashes.insert(controller, log)),
-            Note::Step(_) | Note::Met { .. } | Note::Failed(_) | Note::Deleting | Note::Paused(_) => {}
+            Note::Step(_)
+            | Note::StepEnded { .. }
+            | Note::Declared { .. }
+            | Note::Probe { .. }
+            | Note::Met { .. }
+            | Note::Failed(_)
+            | Note::Deleting
+            | Note::Paused(_) => {}
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The checks' names, and what they conclude.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
@@ -16,6 +16,8 @@ macro_rules! checks {
             $($(#[$doc])* $variant,)*
             /// An invariant of your own, named `custom/NAME`.
             Custom(String),
+            /// A workload that must survive an operation, named `probe/NAME`.
+            Probe(String),
         }
 
         impl Check {
@@ -28,6 +30,7 @@ macro_rules! checks {
                 match self {
                     $(Self::$variant => f.pad($name),)*
                     Self::Custom(name) => f.pad(&format!("custom/{name}")),
+                    Self::Probe(name) => f.pad(&format!("probe/{name}")),
                 }
             }
         }
@@ -87,7 +90,7 @@ checks! {
 
 /// A name that no check has.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("there is no check {0:?}; the checks are {names}, and custom/NAME", names = check_names())]
+#[error("there is no check {0:?}; the checks are {names}, custom/NAME and probe/NAME", names = check_names())]
 pub struct UnknownCheck(String);
 
 fn check_names() -> String {
@@ -100,7 +103,8 @@ impl FromStr for Check {
     fn from_str(name: &str) -> Result<Self, UnknownCheck> {
         let custom = name.strip_prefix("custom/").map(|name| Self::Custom(name.to_owned()));
         let built_in = || Self::ALL.iter().find(|check| check.to_string() == name).cloned();
-        custom.or_else(built_in).ok_or_else(|| UnknownCheck(name.to_owned()))
+        let probe = || name.strip_prefix("probe/").map(|name| Self::Probe(name.to_owned()));
+        custom.or_else(probe).or_else(built_in).ok_or_else(|| UnknownCheck(name.to_owned()))
     }
 }
 
@@ -167,6 +171,10 @@ pub enum Status {
     NotObservable,
     /// The user waived it.
     Waived,
+    /// The scenario declared that it violates this on purpose.
+    Declared,
+    /// It does not apply to this cluster.
+    Skipped,
     /// The run ended before it applied, or the recording lacks its sort of evidence.
     NotJudged,
 }
@@ -186,6 +194,8 @@ impl fmt::Display for Status {
             Self::Unmet => "UNMET",
             Self::NotObservable => "NOT OBSERVABLE",
             Self::Waived => "waived",
+            Self::Declared => "declared",
+            Self::Skipped => "skipped",
             Self::NotJudged => "not judged",
         })
     }
@@ -235,6 +245,9 @@ pub struct Judgement {
     pub gaps: Vec<Interval>,
     /// Every outage of the workload API.
     pub outages: Vec<Interval>,
+    /// Every outage that a probe saw, by the probe's name.
+    #[serde(rename = "probeOutages")]
+    pub probe_outages: BTreeMap<String, Vec<Interval>>,
     /// What a reader should know of the evidence.
     pub remarks: Vec<String>,
 }

@@ -11,8 +11,7 @@ use kube::api::{DeleteParams, ObjectMeta};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Context, Scenario,
-    command_hook::CommandHook,
+    Scenario,
     plan::{Place, Plan},
     signals::Signals,
 };
@@ -20,7 +19,7 @@ use crate::{
     Cluster, Harness,
     cluster::Crashes,
     management::Started,
-    model::{Event, RUN_LABEL, with_causes},
+    model::{Event, Events, RUN_LABEL, with_causes},
     observe::request::retrying,
     report::{Outcome, ScenarioReport, terminal},
 };
@@ -45,7 +44,7 @@ impl Stage {
     pub async fn execute(&self, scenario: &Scenario) -> Executed {
         let (started, report) = (Instant::now(), Arc::new(Mutex::new(ScenarioReport::new(&scenario.name))));
         let clusters = Arc::<Mutex<Vec<Cluster>>>::default();
-        let harness = self.harness(&scenario.name, report.clone(), clusters.clone());
+        let harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
         let fail = |outcome, error| report.lock().unwrap_or_else(PoisonError::into_inner).fail(outcome, error);
 
         let has_namespace =
@@ -77,57 +76,18 @@ impl Stage {
         Executed { report, left_clusters: harness.has_clusters() }
     }
 
-    fn harness(
-        &self,
-        scenario: &str,
-        report: Arc<Mutex<ScenarioReport>>,
-        clusters: Arc<Mutex<Vec<Cluster>>>,
-    ) -> Harness {
-        let (plan, settings) = (&self.plan, &self.plan.config.settings);
+    fn events(&self, scenario: &str, report: Arc<Mutex<ScenarioReport>>) -> Events {
         let prefix = if self.is_parallel { format!("{scenario} ") } else { String::new() };
-        let progress = terminal::Progress::new(prefix, plan.redactor.clone());
-        let mut harness =
-            Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
-        harness = harness.artifacts(&self.artifacts).on_event(move |event| {
+        let progress = terminal::Progress::new(prefix, self.plan.redactor.clone());
+        Arc::new(move |event| {
             progress.show(event);
             report.lock().unwrap_or_else(PoisonError::into_inner).record(event);
-        });
-        harness.name_prefix = plan.name_for(scenario);
-        // Two scenarios' names may be alike as far as a name can hold them.
-        let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);
-        harness.namespace =
-            plan.options.namespace.clone().unwrap_or_else(|| format!("{}-{position}", harness.name_prefix));
-        harness.waived = plan
-            .options
-            .waivers
-            .skip_check
-            .iter()
-            .chain(&settings.waived)
-            .cloned()
-            .chain(plan.settings(scenario).waived)
-            .collect();
-        (harness.variables, harness.flavor, harness.templates) =
-            (plan.variables(scenario), plan.flavor(scenario), plan.config.templates.clone());
-        (harness.hooks, harness.customs) = (plan.suite.hooks.clone(), plan.suite.customs.clone());
-        (harness.redactor, harness.run, harness.clusters) = (plan.redactor.clone(), plan.run.clone(), Some(clusters));
-        harness.crashes = self.management.follows_logs.then(|| self.crashes.clone());
-        harness.tunnel_image = settings.tunnel_image.clone().unwrap_or(harness.tunnel_image);
-        for (hook, command) in &settings.hooks {
-            let command = CommandHook {
-                command: command.clone(),
-                folder: plan.config.path.with_file_name("."),
-                variables: harness.variables.clone(),
-                management_kubeconfig: self.management.kubeconfig.clone(),
-            };
-            harness.hooks.add(*hook, move |context| command.clone().run(context));
-        }
-        harness
+        })
     }
 
     /// As a task, so that a panic is caught and a signal can end it.
     async fn play(&self, scenario: &Scenario, harness: &Harness) -> Result<(), (Outcome, String)> {
-        let (run, context) =
-            (scenario.run.clone(), Context { harness: harness.clone(), settings: self.plan.settings(&scenario.name) });
+        let (run, context) = (scenario.run.clone(), self.context(&scenario.name, harness.clone()));
         let mut task = AbortOnDropHandle::new(tokio::spawn(async move { run(context).await }));
         match self.signals.first.run_until_cancelled(&mut task).await {
             Some(Ok(Ok(()))) => Ok(()),

@@ -20,6 +20,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod command_hook;
+mod context;
 mod execute;
 mod options;
 mod plan;
@@ -28,38 +29,22 @@ pub mod scenarios;
 mod signals;
 mod site;
 
-use std::{ops::Deref, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 /// What a scenario returns. Any error can be passed up with `?`.
 pub use anyhow::Result;
 use clap::Parser;
+pub use context::Context;
 use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
-    Harness, HookContext, Variables,
+    HookContext, Infrastructure, Variables,
     checks::Custom,
     cluster::{Hooks, Size},
     config::ScenarioSettings,
     model::{Hook, Mismatch, Snapshot},
     report::Outcome,
 };
-
-/// What a scenario is given: a [`Harness`] with a namespace of its own, and the config's templates and variables.
-///
-/// Whatever the scenario creates through it is deleted afterwards, after a failure, a panic or a signal too.
-#[derive(Clone)]
-pub struct Context {
-    harness: Harness,
-    settings: ScenarioSettings,
-}
-
-impl Deref for Context {
-    type Target = Harness;
-
-    fn deref(&self) -> &Harness {
-        &self.harness
-    }
-}
 
 /// Checks a scenario's input before anything starts, and says which cluster it will ask for.
 type Preflight = fn(&ScenarioSettings, &Variables) -> crate::Result<Size>;
@@ -87,6 +72,7 @@ pub struct Suite {
     home: Option<Home>,
     hooks: Hooks,
     customs: Vec<Custom>,
+    infrastructure: Option<Arc<dyn Infrastructure>>,
 }
 
 /// Why a run could not start or go on.
@@ -107,13 +93,6 @@ impl Suite {
     /// A suite with no scenarios.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// A suite with the standard [`scenarios`].
-    pub fn standard() -> Self {
-        let suite =
-            Self::new().with_preflight("quick-start", scenarios::quick_start, Some(scenarios::quick_start_size));
-        suite.with_preflight("lifecycle", scenarios::lifecycle, Some(scenarios::lifecycle_size))
     }
 
     /// Adds a scenario, or replaces the one of this name.
@@ -153,6 +132,11 @@ impl Suite {
     ) -> Self {
         self.customs.push(Custom::new(name, grace, holds));
         self
+    }
+
+    /// Reaches Machines' hosts through this, for their logs and to disrupt them. The default knows the Docker provider.
+    pub fn infrastructure(self, infrastructure: impl Infrastructure) -> Self {
+        Self { infrastructure: Some(Arc::new(infrastructure)), ..self }
     }
 
     /// Reads the command line, and runs the scenarios that it selects.

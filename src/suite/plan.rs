@@ -104,7 +104,7 @@ impl Plan {
         let applies = |scope| match scope {
             Scope::Every => true,
             Scope::Install => installs,
-            Scope::Images => matches!(self.place, Place::Made(Backend::Kind)),
+            Scope::Images => matches!(self.place, Place::Made(Backend::Kind | Backend::Container)),
             Scope::Unused => false,
         };
         let mut problems: Vec<_> =

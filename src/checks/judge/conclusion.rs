@@ -60,7 +60,7 @@ impl Judge {
         self.ending = Some(ending);
 
         let customs = self.customs.iter().map(|custom| Check::Custom(custom.name.clone()));
-        let mut checks: Vec<Check> = Check::ALL.iter().cloned().chain(customs).collect();
+        let mut checks: Vec<Check> = Check::ALL.iter().cloned().chain(customs).chain(self.probes.checks()).collect();
         checks.extend(self.failures.iter().map(|(_, finding)| &finding.check).chain(&self.waived).cloned());
         checks.sort();
         checks.dedup();
@@ -72,6 +72,7 @@ impl Judge {
             diagnosis: self.diagnosis.clone(),
             gaps: self.gaps.iter().cloned().chain(open).collect(),
             outages: self.availability.outages.clone(),
+            probe_outages: self.probes.outages(),
             remarks: (!self.snapshot.sampled).then(|| not_recorded.to_owned()).into_iter().collect(),
         }
     }
@@ -102,6 +103,8 @@ impl Judge {
         let (status, detail) = match (failure, verdict, &check) {
             _ if self.waived.contains(&check) => (Status::Waived, String::new()),
             (Some((status, finding)), ..) => (*status, finding.without_check()),
+            _ if self.declared.contains_key(&check) => (Status::Declared, self.declared[&check].clone()),
+            (.., Check::Probe(name)) => return self.probes.result(name),
             (_, Some(Ok(last)), _) => {
                 (Status::Passed, self.evidence.get(&check).map_or(last.clone(), |all| trail(all)))
             }

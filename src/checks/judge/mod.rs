@@ -12,6 +12,7 @@ use super::{
     goals::Rigor,
     history::History,
     invariants::{self, Custom, Moment, Scene, State},
+    probes::Probes,
     suspicions::Suspicions,
 };
 use crate::model::{
@@ -26,7 +27,10 @@ pub struct Judge {
     history: History,
     limits: Limits,
     waived: BTreeSet<Check>,
+    /// The checks that the scenario violates on purpose, and why.
+    declared: BTreeMap<Check, String>,
     customs: Vec<Custom>,
+    probes: Probes,
     suspicions: Suspicions,
     availability: Availability,
     now: f64,
@@ -129,8 +133,8 @@ impl Judge {
         if bears_on_invariants || !self.customs.is_empty() {
             self.history.refresh(&self.snapshot);
             let states = invariants::states(self.scene()).into_iter().chain(self.custom_states());
-            let is_open = |check: &Check| !self.waived.contains(check) && !self.has_failure(check);
-            let states: Vec<_> = states.filter(|state| is_open(&state.check)).collect();
+
+            let states: Vec<_> = states.filter(|state| self.is_open(&state.check)).collect();
             self.suspicions.set_states(self.now, states.into_iter());
             self.suspicions.review(Scene { snapshot: &self.snapshot, history: &self.history, limits: &self.limits });
         }
@@ -148,6 +152,15 @@ impl Judge {
             Note::Step(_) => {
                 self.driven = true;
                 self.availability.operation_began();
+            }
+            Note::Declared { check, reason } if !self.has_failure(check) => {
+                self.declared.insert(check.clone(), reason.clone());
+            }
+            Note::Probe { name, state } => {
+                // Not as a violation, which would end the operation and so stop the other probes.
+                if let Some(finding) = self.probes.changed(self.now, name, state) {
+                    self.fail(Status::Unmet, finding);
+                }
             }
             Note::Expect(_) => self.settled = None,
             Note::Reached => self.note_if_settled(),
@@ -215,7 +228,7 @@ impl Judge {
 
     fn suspect(&mut self, moments: impl IntoIterator<Item = Moment>) {
         for moment in moments {
-            if !self.waived.contains(&moment.check) && !self.has_failure(&moment.check) {
+            if self.is_open(&moment.check) {
                 self.suspicions.add(moment, self.now + self.limits.grace.as_secs_f64());
             }
         }
@@ -231,8 +244,18 @@ impl Judge {
         self.failures.iter().any(|(_, finding)| finding.check == *check)
     }
 
+    /// Whether a violation of this check would be news.
+    fn is_open(&self, check: &Check) -> bool {
+        self.is_awaitable(check) && !self.declared.contains_key(check)
+    }
+
+    /// A declaration excuses a violation, and never a goal that stays unmet.
+    fn is_awaitable(&self, check: &Check) -> bool {
+        !self.waived.contains(check) && !self.has_failure(check)
+    }
+
     fn fail(&mut self, status: Status, finding: Finding) {
-        if self.waived.contains(&finding.check) || self.has_failure(&finding.check) {
+        if !self.is_open(&finding.check) && (status == Status::Violated || !self.is_awaitable(&finding.check)) {
             return;
         }
         if self.failures.is_empty() {

@@ -16,7 +16,7 @@ pub use providers::{Image, Marker, Provider, ProviderType, Release, SourceType};
 use reader::Reader;
 pub use reader::{Problem, Scope};
 use serde::de::DeserializeOwned;
-pub use settings::{Backend, ScenarioSettings, Settings};
+pub use settings::{Backend, CertManager, ScenarioSettings, Settings};
 
 use super::{Deadlines, Template, Templates, TextSource, Variables, yaml};
 use crate::model::{Version, go_duration};

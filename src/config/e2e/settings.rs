@@ -21,16 +21,29 @@ pub enum Backend {
     /// A kind cluster.
     #[default]
     Kind,
+    /// One container, of a k3s image by default.
+    Container,
     /// Plain processes, with the providers' own manager binaries.
     Local,
+}
+
+/// What issues the certificates of the providers' webhooks.
+#[derive(Clone, Debug, Default)]
+pub enum CertManager {
+    /// The release that clusterctl installs.
+    #[default]
+    Usual,
+    /// The manifest at this URL or path.
+    From(String),
+    /// The harness itself.
+    BuiltIn,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub management: Backend,
     pub management_image: Option<String>,
-    /// A URL or a path.
-    pub cert_manager: Option<String>,
+    pub cert_manager: CertManager,
     /// By provider label.
     pub binaries: BTreeMap<String, PathBuf>,
     pub flavor: Option<String>,
@@ -57,7 +70,7 @@ pub struct ScenarioSettings {
 
 impl Reader<'_> {
     pub(super) fn settings(&mut self, file: &file::Settings, labels: &[&str]) -> Settings {
-        let backends = [("kind", Backend::Kind), ("local", Backend::Local)];
+        let backends = [("kind", Backend::Kind), ("container", Backend::Container), ("local", Backend::Local)];
         let mut settings = Settings {
             management: file
                 .management
@@ -65,7 +78,9 @@ impl Reader<'_> {
                 .and_then(|text| self.choice(text, "management", &backends))
                 .unwrap_or_default(),
             management_image: self.optional(&file.management_image),
-            cert_manager: self.within(Scope::Install, |reader| reader.url_or_path(file.cert_manager.as_ref()?)),
+            cert_manager: self
+                .within(Scope::Install, |reader| reader.cert_manager(file.cert_manager.as_ref()?))
+                .unwrap_or_default(),
             flavor: self.optional(&file.flavor),
             waived: self.checks(&file.skip_checks),
             credential_variables: file
@@ -103,9 +118,13 @@ impl Reader<'_> {
         settings
     }
 
-    fn url_or_path(&mut self, text: &Text) -> Option<String> {
+    fn cert_manager(&mut self, text: &Text) -> Option<CertManager> {
         let value = self.text(text)?;
-        Some(if value.contains("://") { value } else { self.path(text, &value).display().to_string() })
+        Some(match value.as_str() {
+            "built-in" => CertManager::BuiltIn,
+            url if url.contains("://") => CertManager::From(value),
+            path => CertManager::From(self.path(text, path).display().to_string()),
+        })
     }
 
     fn checks(&mut self, names: &List<Text>) -> BTreeSet<Check> {

@@ -1,7 +1,15 @@
 //! The standard scenarios. Each takes its versions from the Go framework's variables.
 
-use super::{Context, Result};
+use super::{Context, Result, Suite};
 use crate::{Cluster, Error, Upgrade, Variables, cluster::Size, config::ScenarioSettings, model::Version};
+
+impl Suite {
+    /// A suite with the standard [`scenarios`](self).
+    pub fn standard() -> Self {
+        let suite = Self::new().with_preflight("quick-start", quick_start, Some(quick_start_size));
+        suite.with_preflight("lifecycle", lifecycle, Some(lifecycle_size))
+    }
+}
 
 /// Creates a cluster at `KUBERNETES_VERSION`, waits until every check is met, and deletes it.
 pub async fn quick_start(t: Context) -> Result<()> {
