@@ -14,6 +14,8 @@ pub struct Suspicions {
 struct Lasting {
     state: State,
     since: f64,
+    /// Whether its grace period has begun anew because a list brought news.
+    had_second_chance: bool,
 }
 
 struct Pending {
@@ -43,8 +45,9 @@ impl Suspicions {
         let old = std::mem::take(&mut self.states);
         for state in states {
             let key = (state.check.clone(), state.mismatch.object.clone());
-            let since = old.get(&key).filter(|old| old.state.grace <= state.grace).map_or(t, |old| old.since);
-            self.states.entry(key).or_insert(Lasting { state, since });
+            let old = old.get(&key).filter(|old| old.state.grace <= state.grace);
+            let (since, had_second_chance) = old.map_or((t, false), |old| (old.since, old.had_second_chance));
+            self.states.entry(key).or_insert(Lasting { state, since, had_second_chance });
         }
     }
 
@@ -62,6 +65,14 @@ impl Suspicions {
     /// After a gap, nobody knows that a state lasted through it.
     pub fn restart(&mut self, t: f64) {
         self.states.values_mut().for_each(|lasting| lasting.since = t);
+    }
+
+    /// After a list that brought news. On a busy cluster every list does, so this happens once for each state, or none
+    /// would ever be confirmed.
+    pub fn restart_once(&mut self, t: f64) {
+        for lasting in self.states.values_mut().filter(|lasting| !lasting.had_second_chance) {
+            (lasting.since, lasting.had_second_chance) = (t, true);
+        }
     }
 
     pub fn fresh_read_began(&mut self) {

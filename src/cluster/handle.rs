@@ -62,6 +62,7 @@ impl Cluster {
             namespace: harness.namespace.clone(),
             name: name.to_owned(),
             api_version: api_version.to_owned(),
+            other_endpoint: harness.other_endpoint(name),
             tunnel_image: (!matches!(access, Access::ReadOnly(_))).then(|| harness.tunnel_image.clone()),
         };
         let (observer, mut crashes) = (Observer::start(target, recorder), JoinSet::new());

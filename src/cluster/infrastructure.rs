@@ -1,12 +1,15 @@
 //! What only an infrastructure provider can do with a Machine's host.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::join_all;
 
-use super::{Cluster, Error};
-use crate::model::{Event, Machine, file_name};
+use super::{Cluster, Error, Harness};
+use crate::{
+    model::{Event, Machine, file_name},
+    observe::OtherEndpoint,
+};
 
 /// For all of one Machine's logs.
 const COLLECTION: Duration = Duration::from_secs(30);
@@ -47,6 +50,16 @@ pub trait Infrastructure: Send + Sync + 'static {
     /// cluster's kubeconfig, cannot be reached.
     async fn other_endpoint(&self, _cluster: &str, _endpoint: &str) -> Option<String> {
         None
+    }
+}
+
+impl Harness {
+    pub(super) fn other_endpoint(&self, cluster: &str) -> Option<OtherEndpoint> {
+        let (infrastructure, cluster) = (self.infrastructure.clone()?, cluster.to_owned());
+        Some(Arc::new(move |endpoint| {
+            let (infrastructure, cluster) = (infrastructure.clone(), cluster.clone());
+            Box::pin(async move { infrastructure.other_endpoint(&cluster, &endpoint).await })
+        }))
     }
 }
 

@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 
 use super::{
     Doing, Result, Setup, SetupError,
+    certificates::{self, is_cert_managers},
     components::{CLUSTERCTL_LABEL, PROVIDER_LABEL},
     sources,
 };
 use crate::{
     cluster::manifest::{self, text},
-    config::yaml,
+    config::{CertManager, yaml},
     model::one_line,
     observe::{Kinds, KindsError, request::retrying},
 };
@@ -49,17 +50,21 @@ impl Installer {
                 None => objects.extend(provider.objects.iter().cloned()),
             }
         }
-        let needs_certificates =
-            objects.iter().any(|object| text(object, "/apiVersion").starts_with("cert-manager.io/"));
-        if needs_certificates && !self.serves("cert-manager.io/v1", "Certificate").await? {
-            let source =
-                if let crate::config::CertManager::From(source) = &setup.cert_manager { source } else { CERT_MANAGER };
-            let cert_manager: Vec<Value> =
-                yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
-            (setup.remark)(format!("installing cert-manager from {source}"));
-            self.create(&cert_manager).await?;
-            self.wait_for_deployments(&cert_manager).await?;
+        if objects.iter().any(is_cert_managers) && !self.serves("cert-manager.io/v1", "Certificate").await? {
+            match &setup.cert_manager {
+                CertManager::Usual => self.cert_manager(CERT_MANAGER, setup).await?,
+                CertManager::From(source) => self.cert_manager(source, setup).await?,
+                CertManager::BuiltIn => objects = certificates::issue(objects)?,
+            }
         }
+        self.create(&objects).await?;
+        self.wait_for_deployments(&objects).await
+    }
+
+    async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
+        let objects: Vec<Value> =
+            yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
+        (setup.remark)(format!("installing cert-manager from {source}"));
         self.create(&objects).await?;
         self.wait_for_deployments(&objects).await
     }

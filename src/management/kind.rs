@@ -7,14 +7,11 @@ use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Management, Result, Setup, SetupError, Started, connect, install::Installer, pod_logs, private_folder, tool, write,
+    Management, Result, Setup, Started, connect, docker, install::Installer, pod_logs, private_folder, tool, write,
 };
 use crate::config::{Config, Image, Variables};
 
 const GET_KIND: &str = "install it from https://kind.sigs.k8s.io, or choose another management cluster";
-const GET_DOCKER: &str = "kind needs it; install it, or choose another management cluster";
-const DOCKER_SOCKET: &str = "/var/run/docker.sock";
-
 pub struct Kind {
     name: String,
     node_image: Option<String>,
@@ -36,7 +33,7 @@ impl Kind {
             node_image: config.settings.management_image.clone().or(by_version),
             images: config.images.clone(),
             ip_family: variables.non_empty("IP_FAMILY").unwrap_or("IPv4").to_lowercase(),
-            needs_docker_socket: config.providers.iter().any(|provider| provider.label == "infrastructure-docker"),
+            needs_docker_socket: docker::is_provider_in(config),
             work: None,
             following: None,
         }
@@ -53,7 +50,7 @@ impl Kind {
     }
 
     async fn create(&mut self) -> Result<std::path::PathBuf> {
-        let socket = json!({"hostPath": DOCKER_SOCKET, "containerPath": DOCKER_SOCKET});
+        let socket = json!({"hostPath": docker::host_socket(), "containerPath": docker::SOCKET});
         let mounts: Vec<_> = self.needs_docker_socket.then_some(socket).into_iter().collect();
         let cluster = json!({
             "apiVersion": "kind.x-k8s.io/v1alpha4",
@@ -66,44 +63,19 @@ impl Kind {
         self.kind(&["create", "cluster", "--config", &config.to_string_lossy()]).await?;
         Ok(folder.join("kubeconfig"))
     }
-
-    /// The images that Docker has or can pull.
-    async fn available_images(&self, setup: &Setup) -> Result<Vec<String>> {
-        let mut available = Vec::new();
-        for image in &self.images {
-            let found = match docker(&["image", "inspect", "--", &image.name]).await {
-                Err(_) => docker(&["pull", "--", &image.name]).await,
-                found => found,
-            };
-            match found {
-                Ok(_) => available.push(image.name.clone()),
-                Err(error) if image.required => {
-                    return Err(SetupError(format!("the image {} must be loaded, but {error}", image.name)));
-                }
-                Err(_) => (setup.remark)(format!("the image {} is not available, and is not loaded", image.name)),
-            }
-        }
-        Ok(available)
-    }
-}
-
-async fn docker(arguments: &[&str]) -> Result<String> {
-    tool::run(Command::new("docker").args(arguments), GET_DOCKER).await
 }
 
 impl Management for Kind {
     fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
         async move {
             tool::run(Command::new("kind").arg("version"), GET_KIND).await?;
-            let unusable = |error| {
-                SetupError(format!("Docker is not usable; start it, and check that this user may reach it. {error}"))
-            };
-            docker(&["version"]).await.map_err(unusable)?;
-            let images = self.available_images(setup).await?;
+            docker::require_engine().await?;
+            let images = docker::available_images(&self.images, setup).await?;
             (setup.remark)(format!("creating the kind cluster {}", self.name));
-            let kubeconfig = self.create().await?;
-            for image in &images {
-                self.kind(&["load", "docker-image", image]).await?;
+            let kubeconfig = self.create().await.map_err(docker::explain)?;
+            if !images.is_empty() {
+                let names = images.iter().map(String::as_str);
+                self.kind(&["load", "docker-image"].into_iter().chain(names).collect::<Vec<_>>()).await?;
             }
             let client = connect(&kubeconfig, None).await?;
             self.following = Some(pod_logs::follow(client.clone(), setup.logs.clone(), false));

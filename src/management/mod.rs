@@ -1,6 +1,10 @@
-//! Management clusters (existing, kind and local) behind one interface, and the installation of providers.
+//! Management clusters (existing, kind, container and local) behind one interface, and the installation of providers.
 
+mod certificates;
 mod components;
+#[cfg(feature = "container")]
+mod container;
+mod docker;
 pub(crate) mod download;
 mod existing;
 pub(crate) mod install;
@@ -8,6 +12,7 @@ mod kind;
 #[cfg(feature = "local")]
 mod local;
 mod logs;
+mod pki;
 mod pod_logs;
 mod sources;
 pub(crate) mod tool;
@@ -19,6 +24,9 @@ use std::{
 };
 
 pub(crate) use components::Components;
+#[cfg(feature = "container")]
+pub(crate) use container::{Container, container_kubeconfig, remove_container};
+pub(crate) use docker::DockerHosts;
 pub(crate) use existing::Existing;
 use futures::future::BoxFuture;
 pub(crate) use kind::Kind;
@@ -29,11 +37,14 @@ use kube::{
 #[cfg(feature = "local")]
 pub use local::ApiServer;
 #[cfg(feature = "local")]
-pub(crate) use local::{Authority, Binaries, Identity, Local, kubeconfig};
+pub(crate) use local::{Binaries, Local, kubeconfig};
 pub(crate) use logs::Logs;
+pub(crate) use pki::Authority;
+#[cfg(feature = "sandbox")]
+pub(crate) use pki::Identity;
 use tempfile::TempDir;
 
-use crate::{model::with_causes, observe::client_for};
+use crate::{config::CertManager, model::with_causes, observe::client_for};
 
 /// A management cluster or a provider could not be set up.
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +78,7 @@ pub(crate) trait Management: Send {
 /// What every management cluster is given.
 pub(crate) struct Setup {
     pub providers: Vec<Components>,
-    pub cert_manager: crate::config::CertManager,
+    pub cert_manager: CertManager,
     pub deadline: Duration,
     pub logs: Logs,
     pub run: String,

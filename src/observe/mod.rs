@@ -15,8 +15,10 @@ mod workload;
 #[cfg(all(test, feature = "local"))]
 pub use etcd::read_directly;
 pub use kinds::{Kinds, KindsError, Served};
-pub use observer::{Observer, Target};
+pub use observer::{Observer, OtherEndpoint, Target};
 pub use recorder::Recorder;
 pub use replay::{ReplayError, replay};
 pub use trace::TraceWriter;
+#[cfg(feature = "container")]
+pub use workload::reroute;
 pub use workload::{client_for, crypto};

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
     core::v1::{Event, Node, Pod, Secret},
@@ -19,6 +20,9 @@ use super::{
 };
 use crate::model::{CLUSTER_NAME_LABEL, Check, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
 
+/// From a host that cannot be reached to a `host:port` that leads to the same API.
+pub type OtherEndpoint = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>> + Send + Sync>;
+
 /// The cluster to observe.
 #[derive(Clone)]
 pub struct Target {
@@ -30,6 +34,7 @@ pub struct Target {
     pub api_version: String,
     /// The image of the pods through which etcd is reached on k3s. `None` forbids creating any.
     pub tunnel_image: Option<String>,
+    pub other_endpoint: Option<OtherEndpoint>,
 }
 
 /// Observes until it is dropped.

@@ -13,7 +13,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Recorder,
@@ -28,6 +28,7 @@ const PAGE: u32 = 500;
 
 /// The server ends a watch after 290 s, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(300);
+const LIVELY: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Which objects of a kind.
@@ -52,6 +53,7 @@ pub struct Watch {
     position: Option<String>,
     /// Whether nothing has gone wrong since the last list or resumption.
     delivering: bool,
+    last_event: Option<Instant>,
 }
 
 /// Namespace and name.
@@ -86,6 +88,7 @@ impl Watch {
             known: HashMap::new(),
             position: None,
             delivering: false,
+            last_event: None,
         }
     }
 
@@ -131,7 +134,7 @@ impl Watch {
         if !self.delivering {
             self.announce(epoch, Vec::new()).await?;
         }
-        let (mut buffer, began) = (Vec::new(), tokio::time::Instant::now());
+        let (mut buffer, began) = (Vec::new(), Instant::now());
         loop {
             let chunk = timeout(SILENCE, stream.fill_buf())
                 .await
@@ -191,7 +194,7 @@ impl Watch {
                 Change::Added | Change::Modified => self.known.insert(key, stamp.clone()),
             };
         }
-        self.position = Some(stamp.1);
+        (self.position, self.last_event) = (Some(stamp.1), Some(Instant::now()));
         Ok(())
     }
 
@@ -216,7 +219,9 @@ impl Watch {
 
     /// Says that the watch delivers again. If a fresh read has begun meanwhile, this waits to be restarted by it.
     async fn announce(&mut self, epoch: u64, differences: Vec<(Change, Value)>) -> Result<(), RequestError> {
-        let missed = self.delivering && !differences.is_empty();
+        // What a list finds ahead of a watch that has just delivered was merely on its way.
+        let was_lively = self.last_event.is_some_and(|at| at.elapsed() < LIVELY);
+        let missed = self.delivering && !was_lively && !differences.is_empty();
         if !self.recorder.listed(&self.source, epoch, differences, missed).map_err(unreadable)? {
             std::future::pending::<()>().await;
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{command_hook::CommandHook, execute::Stage};
-use crate::{Cluster, Harness, config::ScenarioSettings, model::Events};
+use crate::{Cluster, Harness, config::ScenarioSettings, management::DockerHosts, model::Events};
 
 /// What a scenario is given: a [`Harness`] with a namespace of its own, and the config's templates and variables.
 ///
@@ -31,7 +31,7 @@ impl Stage {
         let mut harness =
             Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
         (harness.artifacts, harness.events) = (Some(self.artifacts.clone()), events);
-        harness.infrastructure.clone_from(&plan.suite.infrastructure);
+        harness.infrastructure = Some(plan.suite.infrastructure.clone().unwrap_or_else(|| Arc::new(DockerHosts)));
         harness.name_prefix = plan.name_for(scenario);
         // Two scenarios' names may be alike as far as a name can hold them.
         let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);

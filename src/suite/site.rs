@@ -15,8 +15,14 @@ pub fn management(plan: &Plan) -> Result<Box<dyn Management>, Stop> {
     Ok(match &plan.place {
         #[cfg(feature = "sandbox")]
         Place::Sandbox => Box::new(crate::sandbox::Site::new(plan.options.fault)),
-        Place::Made(Backend::Kind | Backend::Container) => {
-            Box::new(Kind::new(&plan.config, &plan.variables(""), &plan.run))
+        Place::Made(Backend::Kind) => Box::new(Kind::new(&plan.config, &plan.variables(""), &plan.run)),
+        #[cfg(feature = "container")]
+        Place::Made(Backend::Container) => {
+            Box::new(crate::management::Container::new(&plan.config, &plan.variables(""), &plan.run))
+        }
+        #[cfg(not(feature = "container"))]
+        Place::Made(Backend::Container) => {
+            return Err(Stop::input("container management needs capi-harness's cargo feature `container`"));
         }
         #[cfg(feature = "local")]
         Place::Made(Backend::Local) => Box::new(crate::management::Local::new(plan.config.settings.binaries.clone())),

@@ -181,12 +181,14 @@ impl Judge {
             }
             Note::Listed(source) => {
                 self.has_listed.insert(source.clone());
-                if let Some(gap) = self.open_gaps.remove(source) {
-                    self.gaps.push(Interval { seconds: self.now - gap.start, ..gap });
-                }
+                let gap = self.open_gaps.remove(source).map(|gap| Interval { seconds: self.now - gap.start, ..gap });
                 if source.essential && matches!(self.snapshot.sources.get(source), Some(Delivery::Broken(_))) {
-                    self.suspicions.restart(self.now);
+                    match gap.as_ref().is_some_and(|gap| gap.seconds == 0.0) {
+                        true => self.suspicions.restart_once(self.now),
+                        false => self.suspicions.restart(self.now),
+                    }
                 }
+                self.gaps.extend(gap);
             }
             Note::FreshRead => self.suspicions.fresh_read_began(),
             Note::Paused(seconds) => {

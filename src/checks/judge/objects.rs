@@ -75,7 +75,7 @@ impl Judge {
         self.seen_before_upgrade |= self.is_before_upgrade(machine.version.as_ref());
         if listed {
             // The Machines changed unseen, so what looked wrong before may not have lasted.
-            self.suspicions.restart(self.now);
+            self.suspicions.restart_once(self.now);
         }
         if let Some(namesake) = self.snapshot.machines.get(name).filter(|old| old.head.uid != machine.head.uid).cloned()
         {

@@ -3,7 +3,7 @@
 mod api_server;
 mod binaries;
 mod manager;
-mod pki;
+
 mod process;
 
 use std::{collections::BTreeMap, path::PathBuf};
@@ -15,10 +15,9 @@ use futures::{
     future::{BoxFuture, try_join_all},
 };
 use manager::{Manager, Running};
-pub use pki::{Authority, Identity};
 
 use super::{
-    Management, Result, Setup, Started,
+    Authority, Management, Result, Setup, Started,
     install::{Installer, inventory_definition},
 };
 

@@ -1,4 +1,4 @@
-//! Throwaway certificates for servers on loopback.
+//! Throwaway certificates.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 
@@ -25,10 +25,14 @@ impl Authority {
     }
 
     /// For 127.0.0.1, as a server and as a client.
+    #[cfg(feature = "local")]
     pub fn issue(&self) -> Result<Identity> {
+        self.issue_for(vec!["127.0.0.1".into(), "localhost".into()])
+    }
+
+    pub fn issue_for(&self, names: Vec<String>) -> Result<Identity> {
         let issue = || {
-            let (mut params, key) =
-                (CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?, KeyPair::generate()?);
+            let (mut params, key) = (CertificateParams::new(names)?, KeyPair::generate()?);
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
             Ok::<_, rcgen::Error>(Identity {
                 certificate: params.signed_by(&key, &self.0)?.pem(),
