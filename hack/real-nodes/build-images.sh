@@ -70,7 +70,7 @@ archive() {
 }
 
 # named VERSION COMPONENT: the image that this kubeadm asks for.
-named() { "$CACHE/conda/$1/bin/kubeadm" config images list --kubernetes-version "v$1" | grep "/$2:"; }
+named() { "$CACHE/conda/$1/bin/kubeadm" config images list --kubernetes-version "v$1" 2>&1 | grep "/$2:"; }
 
 pod_images() {
   local folder version component etcd suite
@@ -124,7 +124,7 @@ node_images() {
     --change 'ENV container=docker PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' - capi-harness/node:base >/dev/null
   for version in "$OLD" "$NEW"; do
     docker run --name "capi-harness-$recipe" --network none --entrypoint use-kubernetes capi-harness/node:base "v$version"
-    docker commit --change 'ENTRYPOINT ["/usr/local/bin/entrypoint"]' --change 'CMD []' --change "LABEL recipe=$recipe" \
+    docker commit --change 'ENTRYPOINT ["/usr/local/bin/entrypoint"]' --change 'CMD []' --change 'VOLUME /var' --change "LABEL recipe=$recipe" \
       "capi-harness-$recipe" "capi-harness/node:v$version" >/dev/null
     docker rm "capi-harness-$recipe" >/dev/null
   done
@@ -149,3 +149,5 @@ work=$(mktemp -d -p "$CACHE")
 trap 'rm -rf "$work"' EXIT
 balancer_image
 node_images
+# The layers of an earlier recipe take gigabytes.
+docker image prune --force >/dev/null
