@@ -26,7 +26,15 @@ fn suite(scenario: &ScenarioReport, simulated: bool) -> TestSuite {
     suite
         .set_time(Duration::from_secs_f64(scenario.seconds))
         .add_property(("simulated", if simulated { "true" } else { "false" }));
-    suite.add_test_case(case(&scenario.name, &scenario.name, status(&scenario.error), scenario.seconds));
+    let own = match (&scenario.skipped, &scenario.error) {
+        (Some(reason), None) => {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(reason);
+            status
+        }
+        (_, error) => status(error),
+    };
+    suite.add_test_case(case(&scenario.name, &scenario.name, own, scenario.seconds));
     for step in &scenario.steps {
         // A name with the cluster's random suffix would be a new test in every run.
         let name = scenario

@@ -34,6 +34,8 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
+    /// Nothing was tested, and nothing went wrong.
+    Skipped,
     #[default]
     Passed,
     BadInput,
@@ -45,7 +47,7 @@ pub enum Outcome {
 impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Passed => 0,
+            Self::Skipped | Self::Passed => 0,
             Self::Failed => 1,
             Self::BadInput => 2,
             Self::NoEnvironment => 3,
@@ -55,6 +57,7 @@ impl Outcome {
 
     fn words(self) -> &'static str {
         match self {
+            Self::Skipped => "was skipped",
             Self::Passed => "passed",
             Self::Failed => "failed",
             Self::BadInput => "was given bad input",
@@ -70,6 +73,8 @@ pub struct ScenarioReport {
     pub outcome: Outcome,
     pub seconds: f64,
     pub error: Option<String>,
+    /// Why it did not apply.
+    pub skipped: Option<String>,
     pub steps: Vec<Step>,
     pub remarks: Vec<String>,
     pub clusters: Vec<Judgement>,
@@ -87,6 +92,10 @@ impl ScenarioReport {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    pub fn skipped(name: &str, reason: &str) -> Self {
+        Self { outcome: Outcome::Skipped, skipped: Some(reason.to_owned()), ..Self::new(name) }
+    }
+
     pub fn record(&mut self, event: &Event) {
         match event {
             Event::StepFinished { name, took, error } => {
@@ -97,9 +106,13 @@ impl ScenarioReport {
         }
     }
 
+    pub fn skip(&mut self, reason: String) {
+        (self.outcome, self.skipped) = (Outcome::Skipped, Some(reason));
+    }
+
     /// Adds a reason for not passing. The first one decides the outcome, unless an interrupt follows.
     pub fn fail(&mut self, outcome: Outcome, error: String) {
-        if self.outcome == Outcome::Passed || outcome == Outcome::Interrupted {
+        if self.outcome <= Outcome::Passed || outcome == Outcome::Interrupted {
             self.outcome = outcome;
         }
         self.error = Some(self.error.take().map_or(error.clone(), |earlier| format!("{earlier}\nand then: {error}")));
@@ -107,7 +120,7 @@ impl ScenarioReport {
 
     /// A failed check fails the scenario, even one whose code ignored the error.
     pub fn judged(&mut self, judgement: Judgement) {
-        if let Some(first) = judgement.failures().next().filter(|_| self.outcome == Outcome::Passed) {
+        if let Some(first) = judgement.failures().next().filter(|_| self.outcome <= Outcome::Passed) {
             let lines: Vec<_> =
                 [format!("{} failed", first.check)].into_iter().chain(judgement.diagnosis.iter().cloned()).collect();
             self.fail(Outcome::Failed, lines.join("\n  "));
@@ -122,7 +135,7 @@ impl Report {
         Self {
             format: FORMAT,
             harness_version,
-            outcome: Outcome::Passed,
+            outcome: Outcome::Skipped,
             simulated,
             remarks: Vec::new(),
             error: None,
@@ -151,7 +164,7 @@ impl Report {
     pub fn write(&self, folder: &Path, redactor: &Redactor) -> io::Result<()> {
         // Before any escaping, which would hide a secret from the redactor.
         let mut value = serde_json::to_value(self)?;
-        redactor.strings(&mut value, &["error", "remarks", "diagnosis", "detail", "reason"]);
+        redactor.strings(&mut value, &["error", "skipped", "remarks", "diagnosis", "detail", "reason"]);
         let clean: Self = serde_json::from_value(value)?;
         let texts = [
             serde_json::to_string_pretty(&clean)? + "\n",

@@ -50,7 +50,10 @@ impl Stage {
         let has_namespace =
             self.create_namespace(&harness).await.map_err(|error| fail(Outcome::NoEnvironment, error)).is_ok();
         if has_namespace && let Err((outcome, error)) = self.play(scenario, &harness).await {
-            fail(outcome, error);
+            match outcome {
+                Outcome::Skipped => report.lock().unwrap_or_else(PoisonError::into_inner).skip(error),
+                _ => fail(outcome, error),
+            }
         }
         if has_namespace && !self.plan.options.keep {
             match self.signals.second.run_until_cancelled(self.tear_down(&harness)).await {
@@ -94,6 +97,7 @@ impl Stage {
             Some(Ok(Err(error))) => {
                 let outcome = match error.downcast_ref::<crate::Error>() {
                     Some(error) if error.is_bad_input() => Outcome::BadInput,
+                    Some(crate::Error::Skipped(_)) => Outcome::Skipped,
                     Some(crate::Error::Trace(_)) => Outcome::NoEnvironment,
                     _ => Outcome::Failed,
                 };

@@ -69,6 +69,8 @@ enum Home {
 #[must_use = "nothing runs until `main` is called"]
 pub struct Suite {
     scenarios: Vec<Scenario>,
+    /// Those that run by default, if not all do.
+    only: Option<Vec<String>>,
     home: Option<Home>,
     hooks: Hooks,
     customs: Vec<Custom>,
@@ -101,6 +103,11 @@ impl Suite {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         self.with_preflight(name, run, None)
+    }
+
+    /// Runs only these scenarios by default. The others are ignored tests, which `--include-ignored` runs.
+    pub fn only(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Uses this config, unless `--config` or `E2E_CONF_FILE` names another.
@@ -146,6 +153,10 @@ impl Suite {
     #[must_use = "return it from `main`"]
     pub fn main(self) -> ExitCode {
         runner::run(self, options::Options::parse(), runner::IfNothingRuns::Pass).exit_code().into()
+    }
+
+    fn ignores(&self, scenario: &Scenario) -> bool {
+        self.only.as_ref().is_some_and(|only| !only.contains(&scenario.name))
     }
 
     fn with_preflight<F>(

@@ -1,6 +1,9 @@
 //! Settles what a run will do, and refuses bad input, before anything starts.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use super::{Home, Scenario, Stop, Suite, options::Options};
 use crate::{
@@ -32,6 +35,8 @@ pub struct Plan {
     environment: Variables,
     pub redactor: Redactor,
     pub run: String,
+    /// The scenarios that their preflight skips, and why.
+    pub skipped: BTreeMap<String, String>,
 }
 
 impl Plan {
@@ -55,8 +60,16 @@ impl Plan {
                 (place(&options, &config, &environment)?, config)
             }
         };
-        let plan =
-            Self { suite, options, place, config, environment, redactor: Redactor::default(), run: random_suffix() };
+        let plan = Self {
+            suite,
+            options,
+            place,
+            config,
+            environment,
+            redactor: Redactor::default(),
+            run: random_suffix(),
+            skipped: BTreeMap::new(),
+        };
         let variables = plan.variables("");
         let is_credential = |name: &str| {
             plan.config.settings.credential_variables.iter().any(|listed| listed == name)
@@ -119,7 +132,13 @@ impl Plan {
             }
             other => problems.push(with_causes(other)),
         };
-        selected.iter().filter_map(|scenario| self.preflight(scenario).err()).for_each(&mut note);
+        for scenario in selected {
+            match self.preflight(scenario) {
+                Ok(()) => {}
+                Err(crate::Error::Skipped(reason)) => drop(self.skipped.insert(scenario.name.clone(), reason)),
+                Err(error) => note(error),
+            }
+        }
         let variables = self.variables("");
         let loads = self
             .config

@@ -2,7 +2,10 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Instant,
 };
 
@@ -20,7 +23,7 @@ use super::{
 use crate::{
     management::{Logs, Management, Setup},
     model::{Redactor, file_name},
-    report::{Outcome, Report, terminal},
+    report::{Outcome, Report, ScenarioReport, terminal},
 };
 
 const SIMULATED: &str =
@@ -34,7 +37,14 @@ pub enum IfNothingRuns {
 }
 
 pub fn run(suite: Suite, options: Options, if_nothing_runs: IfNothingRuns) -> Outcome {
-    let placeholder = |scenario: &Scenario| Trial::test(&scenario.name, || Ok(()));
+    let placeholder =
+        |scenario: &Scenario| Trial::test(&scenario.name, || Ok(())).with_ignored_flag(suite.ignores(scenario));
+    if let Some(name) =
+        suite.only.iter().flatten().find(|name| suite.scenarios.iter().all(|other| other.name != **name))
+    {
+        terminal::say_error(&format!("`Suite::only` names {name:?}, and there is no such scenario"));
+        return Outcome::BadInput;
+    }
     let is_selected = |scenario: &&Scenario| {
         let trial = placeholder(scenario);
         !options.test.is_filtered_out(&trial) && !options.test.is_ignored(&trial)
@@ -50,7 +60,7 @@ pub fn run(suite: Suite, options: Options, if_nothing_runs: IfNothingRuns) -> Ou
             let names: Vec<_> = suite.scenarios.iter().map(|scenario| scenario.name.as_str()).collect();
             Err(Stop::input(format!("no scenario is selected; there are {}", names.join(", "))))
         }
-        false => run_selected(suite, options, &selected),
+        false => run_selected(suite, options, &selected, if_nothing_runs),
     };
     ran.unwrap_or_else(|Stop(outcome, problem)| {
         terminal::say_error(&problem);
@@ -58,7 +68,12 @@ pub fn run(suite: Suite, options: Options, if_nothing_runs: IfNothingRuns) -> Ou
     })
 }
 
-fn run_selected(suite: Suite, options: Options, selected: &[Scenario]) -> Result<Outcome, Stop> {
+fn run_selected(
+    suite: Suite,
+    options: Options,
+    selected: &[Scenario],
+    if_nothing_runs: IfNothingRuns,
+) -> Result<Outcome, Stop> {
     let artifacts = match (std::env::var_os("NEXTEST"), selected) {
         // Each scenario is then a run of its own.
         (Some(_), [only]) => options.artifacts.join(file_name(&only.name)),
@@ -84,7 +99,12 @@ fn run_selected(suite: Suite, options: Options, selected: &[Scenario]) -> Result
     }
     // A wait for another run's turn cannot be cancelled.
     runtime.shutdown_background();
-    let report = run.report();
+    let mut report = run.report();
+    if report.outcome == Outcome::Skipped && if_nothing_runs != IfNothingRuns::Pass {
+        let problem = "nothing ran: every selected scenario was skipped";
+        terminal::say_error(problem);
+        report.fail(Outcome::BadInput, problem.into());
+    }
     report.write(&artifacts, &redactor).map_err(cannot_write)?;
     terminal::say(&format!("Reports and traces are in {}", artifacts.display()));
     Ok(report.outcome)
@@ -119,6 +139,10 @@ impl Run {
         };
         let (providers, _turn) =
             runtime.block_on(signals.first.run_until_cancelled(prepare)).ok_or_else(interrupted)??;
+        if plan.skipped.len() == selected.len() {
+            self.trials(&plan, 1, |_| unreachable!("every scenario is skipped"));
+            return Ok(());
+        }
         providers.iter().for_each(|provider| self.remark(format!("provider {} {}", provider.label, provider.version)));
         let run = self.clone();
         let setup = Setup {
@@ -154,30 +178,51 @@ impl Run {
 
     /// Returns whether any cluster was left.
     fn execute(&self, runtime: &Runtime, stage: Stage, threads: usize) -> bool {
-        let arguments = libtest_mimic::Arguments { test_threads: Some(threads), ..stage.plan.options.test.clone() };
-        let (stage, left) = (Arc::new(stage), Arc::new(Mutex::new(false)));
-        let trial = |scenario: &Scenario| {
-            let (run, stage, left, scenario, handle) =
-                (self.clone(), stage.clone(), left.clone(), scenario.clone(), runtime.handle().clone());
-            Trial::ignorable_test(scenario.name.clone(), move || {
+        let (stage, left, handle) = (Arc::new(stage), Arc::new(AtomicBool::new(false)), runtime.handle().clone());
+        let execute = {
+            let (stage, left) = (stage.clone(), left.clone());
+            move |scenario: &Scenario| {
                 if stage.signals.first.is_cancelled() {
-                    return Ok(Completion::ignored_with("interrupted"));
+                    return ScenarioReport::skipped(&scenario.name, "the run was interrupted before it began");
                 }
                 // libtest has begun a line with the scenario's name.
                 terminal::say("");
-                let Executed { report, left_clusters } = handle.block_on(stage.execute(&scenario));
-                *left.lock().unwrap_or_else(PoisonError::into_inner) |= left_clusters;
-                let error = report.error.as_ref().map(|error| run.redactor.text(error).into_owned());
-                run.report().add(report);
-                error.map_or(Ok(Completion::Completed), |error| Err(error.into()))
-            })
+                let Executed { report, left_clusters } = handle.block_on(stage.execute(scenario));
+                left.fetch_or(left_clusters, Ordering::Relaxed);
+                report
+            }
         };
-        let conclusion = libtest_mimic::run(&arguments, stage.plan.suite.scenarios.iter().map(trial).collect());
-        if conclusion.has_failed() && self.report().outcome == Outcome::Passed {
+        if self.trials(&stage.plan, threads, execute).has_failed() && self.report().outcome <= Outcome::Passed {
             self.report().fail(Outcome::Failed, "the runner itself panicked".into());
             return true;
         }
-        *left.lock().unwrap_or_else(PoisonError::into_inner)
+        left.load(Ordering::Relaxed)
+    }
+
+    fn trials(
+        &self,
+        plan: &Plan,
+        threads: usize,
+        execute: impl Fn(&Scenario) -> ScenarioReport + Clone + Send + 'static,
+    ) -> libtest_mimic::Conclusion {
+        let trial = |scenario: &Scenario| {
+            let (run, own, execute) = (self.clone(), scenario.clone(), execute.clone());
+            let skipped =
+                plan.skipped.get(&scenario.name).map(|reason| ScenarioReport::skipped(&scenario.name, reason));
+            let trial = Trial::ignorable_test(&scenario.name, move || {
+                let report = skipped.unwrap_or_else(|| execute(&own));
+                let ending = match (&report.error, &report.skipped) {
+                    (Some(error), _) => Err(run.redactor.text(error).into()),
+                    (None, Some(reason)) => Ok(Completion::ignored_with(run.redactor.text(reason))),
+                    (None, None) => Ok(Completion::Completed),
+                };
+                run.report().add(report);
+                ending
+            });
+            trial.with_ignored_flag(plan.suite.ignores(scenario))
+        };
+        let arguments = libtest_mimic::Arguments { test_threads: Some(threads), ..plan.options.test.clone() };
+        libtest_mimic::run(&arguments, plan.suite.scenarios.iter().map(trial).collect())
     }
 
     /// Removing the management cluster of a cluster that still exists would leak its machines.
