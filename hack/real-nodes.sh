@@ -7,7 +7,8 @@
 #   hack/real-nodes.sh --k3s BINARY        the four checks on a real k3s server
 #
 # FOLDER holds Cluster API's managers as core, bootstrap, control-plane and docker, and beside each its components, as
-# core.yaml and so on. Exit status 3 means that this machine cannot run real nodes.
+# core.yaml and so on. UNROUTABLE=1 hides the containers' addresses from the harness.
+# Exit status 3 means that this machine cannot run real nodes.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 here=$root/hack/real-nodes
@@ -64,9 +65,15 @@ on_docker_provider() {
   # The Docker provider's Deployment names no command.
   tar -C "$MANAGERS" --dereference -c core bootstrap control-plane docker |
     docker import --change 'ENTRYPOINT ["/docker"]' - capi-harness/managers:local >/dev/null
+  local as=()
+  if [ -n "${UNROUTABLE:-}" ]; then
+    # As on macOS and WSL, the harness then reaches only ports that are published on loopback.
+    iptables --append OUTPUT --match owner --gid-owner 4242 ! --out-interface lo --jump DROP
+    as=(setpriv --regid 4242 --clear-groups)
+  fi
   for scenario in "${@:-lifecycle}"; do
     rm -rf "${artifacts:?}/$scenario"
-    capi-harness run --config "$here/lifecycle.yaml" --artifacts "$artifacts/$scenario" --exact "$scenario"
+    "${as[@]}" capi-harness run --config "$here/lifecycle.yaml" --artifacts "$artifacts/$scenario" --exact "$scenario"
   done
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - [`Harness`] needs only a `kube::Client`. It creates or discovers a [`Cluster`], whose [`ControlPlane`] and
 //!   [`Workers`] can be scaled and upgraded. Every operation is judged from its first event to its last.
+//! - [`probes`] prove that workloads survive an operation, and the [`Toolbox`] serves scenarios of your own.
 //! - [`suite`] runs scenarios as `cargo test --test e2e`, from the Go framework's e2e config.
 //! - [`replay`] judges a recording with the same code.
 //!
@@ -16,6 +17,7 @@
 //! # Cargo features
 //! | Feature | Adds |
 //! |---|---|
+//! | `container` | A management cluster in one container, through testcontainers |
 //! | `local` | A management cluster of plain processes |
 //! | `sandbox` | A simulated provider on such a cluster |
 //! | `cli` (default) | The command line. It picks a k8s-openapi version, so turn default features off in a test crate |
@@ -31,15 +33,16 @@ mod config;
 pub mod management;
 pub mod model;
 mod observe;
+pub mod probes;
 mod report;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;
 pub mod suite;
 
-/// For implementing [`Infrastructure`].
+/// For implementing [`Probe`], [`probes::Database`] and [`Infrastructure`].
 pub use async_trait::async_trait;
 pub use cluster::{
-    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Infrastructure, Result, Running,
+    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Infrastructure, Result, CutOff, Dependents, Fleet, Forward, Probe, RollingReplace, Toolbox, Running,
     Upgrade, Upgraded, Workers,
 };
 pub use config::{Config, ConfigError, Deadlines, Problem, Template, TemplateError, Variables};

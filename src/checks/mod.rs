@@ -13,6 +13,7 @@ mod judge;
 mod probes;
 mod suspicions;
 mod traps;
+pub mod validation;
 
 pub use invariants::Custom;
 pub use judge::Judge;

@@ -63,7 +63,13 @@ impl ControlPlane {
         Upgrade::new(self.0.clone(), Subject::ControlPlane, version.into())
     }
 
-    async fn wait(&self, step: &str, goal: fn(&Snapshot) -> Verdict) -> Result<()> {
+    /// Forces a rollout, and waits until every Machine has been replaced, once.
+///
+/// # Errors
+/// [`Error::Skipped`] if its kind has no field for that.
+pub async fn roll_out(&self) -> Result<()> { self.0.roll_out(Subject::ControlPlane).await }
+
+async fn wait(&self, step: &str, goal: fn(&Snapshot) -> Verdict) -> Result<()> {
         let goal = |judge: &crate::checks::Judge| {
             goals::watching(judge.snapshot(), Side::Management).and(goal(judge.snapshot()))
         };
@@ -85,7 +91,7 @@ pub fn require_second_server(plane: &Group) -> Result<()> {
 
 impl Cluster {
     /// A snapshot that holds the Cluster and its control plane, from watches that are delivering.
-    pub(super) async fn observed(&self) -> Result<Snapshot> {
+    pub(crate) async fn observed(&self) -> Result<Snapshot> {
         self.wait_for_goal(Check::ControlPlane, self.harness().deadlines.create, |judge| {
             goals::control_plane_exists(judge.snapshot())
         })
@@ -93,7 +99,7 @@ impl Cluster {
         Ok(self.snapshot())
     }
 
-    pub(super) fn group<'a>(&self, snapshot: &'a Snapshot, key: &GroupKey) -> Result<&'a Group> {
+    pub(crate) fn group<'a>(&self, snapshot: &'a Snapshot, key: &GroupKey) -> Result<&'a Group> {
         snapshot.groups.get(key).ok_or_else(|| {
             Error::Input(match key {
                 GroupKey::ControlPlane => format!("Cluster {} has no control plane", self.name()),

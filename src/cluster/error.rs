@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     config::TemplateError,
-    model::{Finding, Hook, VersionError},
+    model::{Finding, Hook, Mismatch, VersionError},
     observe::{KindsError, request::RequestError},
 };
 
@@ -38,7 +38,25 @@ pub enum Error {
     /// A check was violated, or not met in time.
     #[error(transparent)]
     Check(Box<Failure>),
-    /// A hook failed.
+    /// A wait of the [`Toolbox`](crate::Toolbox) was not met in time.
+#[error("{mismatch}, after {}", kube::core::Duration::from(*after))]
+Unmet {
+/// The object, what was expected and what was last seen.
+mismatch: Mismatch,
+/// The deadline.
+after: Duration, },
+/// A command in a pod ended with an error.
+#[error("{command} failed in Pod {pod}: {reason}")]
+Command {
+/// The program.
+command: String,
+/// The pod's name.
+pod: String,
+/// Its exit status and what it printed.
+reason: String, },
+/// Something could not be done to a host, or to a provider's controller.
+#[error("{0}")] Host(String),
+/// A hook failed.
     #[error("the {hook} hook failed: {reason}")]
     Hook {
         /// Which one.
@@ -71,7 +89,7 @@ impl Error {
         matches!(self, Self::Input(_) | Self::Version(_) | Self::Template(_) | Self::Kind(KindsError::Unknown { .. }))
     }
 
-    pub(super) fn request(action: impl Into<String>) -> impl FnOnce(RequestError) -> Self {
+    pub(crate) fn request(action: impl Into<String>) -> impl FnOnce(RequestError) -> Self {
         |source| Self::Request { action: action.into(), source }
     }
 }

@@ -11,7 +11,7 @@ use tokio::{task::JoinSet, time::Instant};
 use super::{ControlPlane, Crashes, Error, Harness, HookContext, Result, Workers};
 use crate::{
     checks::{Judge, goals},
-    model::{Check, Event, FORMAT, Header, Hook, Judgement, Mismatch, Note, Side, Snapshot, Version, with_causes},
+    model::{Check, Event, FORMAT, Header, Hook, Judgement, Note, Side, Snapshot, Version, with_causes},
     observe::{Observer, Recorder, Target, TraceWriter},
 };
 
@@ -121,20 +121,6 @@ impl Cluster {
         self.step(format!("wait for {}", self.name()), self.settle(self.harness().deadlines.create)).await
     }
 
-    /// Waits for a condition of your own, as the check `custom/NAME`, while the invariants go on being judged.
-    pub async fn wait_for(
-        &self,
-        name: &str,
-        deadline: std::time::Duration,
-        holds: impl Fn(&Snapshot) -> Result<(), Mismatch>,
-    ) -> Result<()> {
-        let goal = |judge: &Judge| {
-            goals::watching(judge.snapshot(), Side::Management)?;
-            holds(judge.snapshot()).map(|()| String::new()).map_err(goals::Unmet::Pending)
-        };
-        self.wait_for_goal(Check::Custom(name.to_owned()), deadline, goal).await
-    }
-
     /// Ends the judging, and returns the verdict of every check.
     ///
     /// If the cluster stays, this also removes the DaemonSet through which etcd is reached on k3s.
@@ -167,7 +153,7 @@ impl Cluster {
         &self.observer().recorder
     }
 
-    pub(super) fn note(&self, note: Note) {
+    pub(crate) fn note(&self, note: Note) {
         self.recorder().note(note);
     }
 
@@ -176,8 +162,7 @@ impl Cluster {
     }
 
     /// Runs an operation as a named step of the trace and the reports.
-    pub(super) async fn step<T>(&self, name: String, operation: impl Future<Output = Result<T>>) -> Result<T> {
-        let started = Instant::now();
+pub async fn step<T>(&self, name: impl Into<String>, operation: impl Future<Output = Result<T>>) -> Result<T> { let (name, started) = (name.into(), Instant::now());
         self.note(Note::Step(name.clone()));
         self.emit(Event::StepStarted(name.clone()));
         let result = operation.await;

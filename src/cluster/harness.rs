@@ -14,7 +14,7 @@ use super::{Cluster, ClusterBuilder, HookContext, Hooks, Infrastructure, created
 use crate::{
     checks::Custom,
     config::{Deadlines, Templates, Variables},
-    model::{Check, Event, Events, Hook, Limits, Mismatch, Redactor, Snapshot},
+    model::{Check, Event, Events, Hook, Limits, Mismatch, ObjectId, Redactor, Snapshot},
     observe::Kinds,
 };
 
@@ -68,6 +68,8 @@ pub struct Harness {
     pub(crate) redactor: Redactor,
     pub(crate) crashes: Option<Crashes>,
     pub(crate) run: String,
+/// Whether [`Cluster::delete`] leaves the cluster, as `--keep` asks.
+pub(crate) keeps: bool,
     pub(super) created: Arc<Mutex<Vec<Created>>>,
     pub(crate) clusters: Option<Arc<Mutex<Vec<Cluster>>>>,
 }
@@ -94,7 +96,7 @@ impl Harness {
             artifacts: None,
             redactor: Redactor::default(),
             crashes: None,
-            run: random_suffix(),
+            run: random_suffix(), keeps: false,
             created: Arc::default(),
             clusters: None,
         }
@@ -206,6 +208,11 @@ impl Harness {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name)
     }
+}
+
+impl Harness {
+/// Deletes one object that this harness created, and waits until it is gone.
+pub(crate) async fn delete_object(&self, id: &ObjectId) -> super::Result<()> { self.delete_created(|created| created.id == *id && created.namespace == self.namespace).await }
 }
 
 /// Six characters that suit a name, and spell no word.

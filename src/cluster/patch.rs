@@ -6,9 +6,9 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, Result, manifest};
+use super::{Cluster, Error, Result, created::delete_exactly, manifest};
 use crate::{
-    model::{Expectation, Group, GroupKey, Note, ObjectId, Snapshot, Topology, Version},
+    model::{Expectation, Group, GroupKey, Machine, Note, ObjectId, Snapshot, Topology, Version},
     observe::request::retrying,
 };
 
@@ -114,7 +114,7 @@ fn release(entry: &mut Value) {
 
 impl Cluster {
     /// Applies a change to a group that `snapshot` holds.
-    pub(super) async fn patch(&self, snapshot: &Snapshot, group: &Group, change: &Change) -> Result<()> {
+    pub(crate) async fn patch(&self, snapshot: &Snapshot, group: &Group, change: &Change) -> Result<()> {
         let owner = snapshot.wanted(group).owner;
         let previous = snapshot
             .expectations
@@ -128,7 +128,7 @@ impl Cluster {
                 self.patch_topology(&owner.id, topology.entry(group).map(|(_, entry)| entry.name.as_str()), change)
                     .await
             }
-            _ => self.patch_group(group, change).await,
+            _ => self.patch_group(group, change.merge_patch(group)).await,
         };
         let generation =
             patched.inspect_err(|_| self.note(Note::Expect(previous.clone())))?.metadata.generation.unwrap_or(0);
@@ -148,10 +148,34 @@ impl Cluster {
         Ok(())
     }
 
-    async fn patch_group(&self, group: &Group, change: &Change) -> Result<DynamicObject> {
+    /// Sets fields of a group's own spec, under a ClusterClass too, which leaves alone those that it does not set.
+pub(crate) async fn set_fields(&self, group: &Group, fields: impl IntoIterator<Item = (&str, Value)>) -> Result<()> {
+let mut patch = json!({});
+fields.into_iter().for_each(|(path, value)| manifest::set(&mut patch, &format!("spec/{path}"), value));
+let generation = self.patch_group(group, patch).await?.metadata.generation.unwrap_or(0);
+// An expectation's generation is the Cluster's, where that has a topology.
+if self.recorder().read(|judge| judge.snapshot().wanted(group).owner.id == group.head.id) {
+ self.expect(&group.key, |expectation| expectation.generation = generation);
+}
+Ok(())
+}
+
+/// From now on, no operation ends while one of these Machines is there.
+pub(crate) fn expect_gone<'a>(&self, key: &GroupKey, machines: impl IntoIterator<Item = &'a Machine>) {
+ self.expect(key, |expectation| expectation.replaces = machines.into_iter().map(|machine| machine.head.uid.clone()).collect());
+}
+
+fn expect(&self, key: &GroupKey, edit: impl FnOnce(&mut Expectation)) {
+ let known = self.recorder().read(|judge| judge.snapshot().expectations.get(key).cloned());
+ let mut expectation = known.unwrap_or_else(|| Expectation::nothing_of(key.clone()));
+ edit(&mut expectation);
+ self.note(Note::Expect(expectation));
+}
+
+pub(crate) async fn patch_group(&self, group: &Group, patch: Value) -> Result<DynamicObject> {
         let (harness, id) = (self.harness(), &group.head.id);
         let api = harness.kinds.exact(&group.api_version, &id.kind).await?.api(&harness.client, self.namespace());
-        send(&api, id, change.merge_patch(group)).await
+        send(&api, id, patch).await
     }
 
     async fn patch_topology(&self, id: &ObjectId, workers: Option<&str>, change: &Change) -> Result<DynamicObject> {
@@ -169,13 +193,22 @@ impl Cluster {
         unreachable!("the last attempt returns")
     }
 
-    pub(super) fn cluster_api(&self) -> Api<DynamicObject> {
-        Api::namespaced_with(self.harness().client.clone(), self.namespace(), &self.observer().target.core("Cluster"))
-    }
+    pub(super) fn cluster_api(&self) -> Api<DynamicObject> { self.core_api("Cluster") }
+
+/// One of Cluster API's own kinds, in this cluster's namespace and API version.
+pub(crate) fn core_api(&self, kind: &str) -> Api<DynamicObject> { Api::namespaced_with(self.harness().client.clone(), self.namespace(), &self.observer().target.core(kind)) }
+
+/// Merges a patch into one of this cluster's objects of such a kind.
+pub(crate) async fn patch_core(&self, id: &ObjectId, patch: Value) -> Result<()> { send(&self.core_api(&id.kind), id, patch).await.map(drop) }
+
+pub(crate) async fn delete_machine(&self, machine: &Machine) -> Result<()> {
+ let (api, head) = (self.core_api("Machine"), &machine.head);
+ delete_exactly(&api, head.name(), &head.uid).await.map(drop).map_err(Error::request(format!("delete {}", head.id)))
+}
 }
 
 /// Strictly, since a field that the server dropped in silence would change nothing.
-async fn send(api: &Api<DynamicObject>, id: &ObjectId, patch: Value) -> Result<DynamicObject> {
+pub async fn send(api: &Api<DynamicObject>, id: &ObjectId, patch: Value) -> Result<DynamicObject> {
     let (params, patch) = (PatchParams::default().validation_strict(), Patch::Merge(patch));
     retrying(|| api.patch(&id.name, &params, &patch)).await.map_err(Error::request(format!("patch {id}")))
 }

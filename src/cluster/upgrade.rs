@@ -1,10 +1,12 @@
 //! Upgrades the control plane or the workers, and proves what ran before and after.
 
+use std::time::Duration;
+
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{Cluster, Error, Result, control_plane::require_second_server, patch::Change, workers};
 use crate::{
-    checks::goals::Rigor,
+    checks::goals::Rigor, config::Deadlines,
     model::{Check, Group, GroupKey, Snapshot, Version},
     observe::request::retrying,
 };
@@ -32,6 +34,15 @@ pub struct Upgrade {
 pub(super) enum Subject {
     ControlPlane,
     Workers(Option<String>),
+}
+
+impl Subject {
+pub fn groups<'a>(&self, cluster: &Cluster, snapshot: &'a Snapshot) -> Result<Vec<&'a Group>> {
+match self { Self::ControlPlane => Ok(vec![cluster.group(snapshot, &GroupKey::ControlPlane)?]), Self::Workers(only) => workers::chosen(cluster, snapshot, only.as_deref()), } }
+
+/// What messages call it, and how long its rollout may take.
+pub fn terms(&self, deadlines: Deadlines) -> (&'static str, Duration) {
+match self { Self::ControlPlane => ("control plane", deadlines.upgrade_control_plane), Self::Workers(_) => ("workers", deadlines.upgrade_workers), } }
 }
 
 /// What was running, as the four upgrade checks found it. A waived check gives `None`.
@@ -85,34 +96,34 @@ impl Upgrade {
         let change =
             Change { replicas: None, version: Some(version.clone()), template: self.template.clone(), coredns, etcd };
         let (cluster, deadlines) = (&self.cluster, self.cluster.harness().deadlines);
-        let (name, deadline) = match self.subject {
-            Subject::ControlPlane => ("control plane", deadlines.upgrade_control_plane),
-            Subject::Workers(_) => ("workers", deadlines.upgrade_workers),
-        };
+        let (name, deadline) = self.subject.terms(deadlines);
         let upgrade = async {
             self.require_sense(&cluster.observed().await?, &change, &version).await?;
             cluster.settle(deadlines.create).await?;
             let (before, snapshot) = (cluster.running(), cluster.snapshot());
-            for group in self.chosen(&snapshot)? {
+            for group in self.subject.groups(cluster, &snapshot)? {
                 cluster.patch(&snapshot, group, &change).await?;
             }
             cluster.settle(deadline).await?;
+if matches!(self.subject, Subject::ControlPlane) { cluster.judge_probe_pods(&snapshot); }
             Ok(Upgraded { before, after: cluster.running() })
         };
-        cluster.step(format!("upgrade the {name} to {version}"), upgrade).await
-    }
-
-    fn chosen<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a Group>> {
-        match &self.subject {
-            Subject::ControlPlane => Ok(vec![self.cluster.group(snapshot, &GroupKey::ControlPlane)?]),
-            Subject::Workers(only) => workers::chosen(&self.cluster, snapshot, only.as_deref()),
-        }
+        let asked = [("CoreDNS", &self.coredns), ("etcd", &self.etcd), ("the template", &self.template)];
+let is_same = cluster.recorder().read(|judge| {
+ let groups = self.subject.groups(cluster, judge.snapshot()).unwrap_or_default();
+ groups.iter().all(|group| group.version.as_ref().is_some_and(|own| own.matches(&version)))
+});
+let step = match asked.into_iter().find_map(|(part, value)| Some((part, value.as_ref()?))).filter(|_| is_same) {
+ Some((part, value)) => format!("move {part} of the {name} to {value}"),
+ None => format!("upgrade the {name} to {version}"),
+};
+cluster.step(step, upgrade).await
     }
 
     /// Refuses what could only stall, or pass without upgrading.
     async fn require_sense(&self, snapshot: &Snapshot, change: &Change, version: &Version) -> Result<()> {
         let refuse = |reason: String| Err(Error::Input(reason));
-        let (groups, plane) = (self.chosen(snapshot)?, self.cluster.group(snapshot, &GroupKey::ControlPlane)?);
+        let (groups, plane) = (self.subject.groups(&self.cluster, snapshot)?, self.cluster.group(snapshot, &GroupKey::ControlPlane)?);
         if !groups.iter().any(|group| change.is_rollout(snapshot, group)) {
             return refuse(format!(
                 "{} is already at {version}, so this upgrade would prove nothing",

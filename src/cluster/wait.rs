@@ -36,7 +36,7 @@ struct Progress {
 
 impl Cluster {
     /// Waits until every goal is met and nothing looks wrong.
-    pub(super) async fn settle(&self, deadline: Duration) -> Result<()> {
+    pub(crate) async fn settle(&self, deadline: Duration) -> Result<()> {
         self.wait(deadline, |judge| unsettled(judge, Rigor::WithStatus)).await?;
         self.note(Note::Reached);
         Ok(())

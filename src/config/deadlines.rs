@@ -20,7 +20,9 @@ pub struct Deadlines {
     pub delete: Duration,
     /// Starting the providers' controllers.
     pub controllers: Duration,
-    /// After this long without progress, a wait says what blocks it.
+    /// Each wait for pods, volumes and the like in the workload cluster.
+pub workloads: Duration,
+/// After this long without progress, a wait says what blocks it.
     pub quiet: Duration,
     /// After this long without progress, a wait fails. There is no such limit by default, since a real
     /// machine may show none for many minutes.
@@ -29,7 +31,8 @@ pub struct Deadlines {
 
 impl Default for Deadlines {
     fn default() -> Self {
-        Self { controllers: Duration::from_secs(5 * 60), ..Self::all(Duration::from_secs(30 * 60)) }
+        let short = Duration::from_secs(5 * 60);
+Self { controllers: short, workloads: short, ..Self::all(Duration::from_secs(30 * 60)) }
     }
 }
 
@@ -43,7 +46,7 @@ impl Deadlines {
             upgrade_control_plane: deadline,
             upgrade_workers: deadline,
             delete: deadline,
-            controllers: deadline,
+            controllers: deadline, workloads: deadline,
             quiet: Duration::from_secs(30),
             stall: None,
         }
@@ -67,7 +70,6 @@ impl Deadlines {
             upgrade_workers: sum(&upgrade_workers, "wait-nodes-ready").unwrap_or(default.upgrade_workers),
             delete: interval("wait-delete-cluster").unwrap_or(default.delete),
             controllers: interval("wait-controllers").unwrap_or(default.controllers),
-            ..default
-        }
+            workloads: interval("wait-deployment-available").unwrap_or(default.workloads), ..default }
     }
 }

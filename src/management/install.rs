@@ -3,22 +3,22 @@
 use std::{pin::pin, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client,
-    api::{DynamicObject, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, DeleteParams, ListParams, Patch, PatchParams, PostParams},
     runtime::watcher,
 };
 use serde_json::{Value, json};
 
 use super::{
-    Doing, Result, Setup, SetupError,
+    Components, Doing, Result, Setup, SetupError,
     certificates::{self, is_cert_managers},
     components::{CLUSTERCTL_LABEL, PROVIDER_LABEL},
     sources,
 };
 use crate::{
-    cluster::manifest::{self, text},
+    cluster::{manifest::{self, text}, random_suffix, toolbox::rolled_out},
     config::{CertManager, yaml},
     model::one_line,
     observe::{Kinds, KindsError, request::retrying},
@@ -27,6 +27,10 @@ use crate::{
 const CERT_MANAGER: &str = "https://github.com/cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml";
 
 const AT_ONCE: usize = 8;
+
+/// What becomes of an object that is there already.
+#[derive(Clone, Copy)]
+enum Existing { Stays, IsReplaced }
 
 pub struct Installer {
     client: Client,
@@ -61,7 +65,36 @@ impl Installer {
         self.wait_for_deployments(&objects).await
     }
 
-    async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
+    /// Moves installed providers to these components, and waits until their old pods are gone.
+pub async fn upgrade(&self, providers: &[Components], cert_manager: &CertManager) -> Result<()> {
+let mut objects: Vec<_> = providers.iter().flat_map(|provider| provider.objects.clone()).collect();
+if matches!(cert_manager, CertManager::BuiltIn) { objects = certificates::issue(objects)?; }
+// As under clusterctl, every controller starts anew, with a new certificate too.
+for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") { restarted(deployment); }
+self.put(&objects, Existing::IsReplaced).await?;
+self.wait_for_deployments(&objects).await
+}
+
+/// Kills every provider's pods, and waits until new ones are available.
+pub async fn restart_controllers(&self) -> Result<()> {
+let api = Api::<DynamicObject>::all_with(self.client.clone(), &ApiResource::erase::<Deployment>(&()));
+let params = ListParams::default().labels(PROVIDER_LABEL);
+let mut deployments = Vec::new();
+for listed in retrying(|| api.list(&params)).await.doing("list the providers' Deployments")? {
+let mut deployment = json!(listed);
+(deployment["apiVersion"], deployment["kind"]) = ("apps/v1".into(), "Deployment".into());
+let pods = Api::<Pod>::namespaced(self.client.clone(), text(&deployment, "/metadata/namespace"));
+let (at_once, own) = (DeleteParams::default().grace_period(0), ListParams::default().labels(&selector(&deployment)));
+retrying(|| pods.delete_collection(&at_once, &own)).await.doing(format_args!("delete the pods of {}", manifest::id(&deployment)))?;
+deployments.push(deployment);
+}
+if deployments.is_empty() { return Err(SetupError(format!("no Deployment has the label {PROVIDER_LABEL}"))); }
+// For their status to notice.
+tokio::time::sleep(Duration::from_secs(1)).await;
+self.wait_for_deployments(&deployments).await
+}
+
+async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
         let objects: Vec<Value> =
             yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
         (setup.remark)(format!("installing cert-manager from {source}"));
@@ -70,7 +103,9 @@ impl Installer {
     }
 
     /// Every provider's definitions exist before any controller starts, so they can all start together.
-    pub async fn create(&self, objects: &[Value]) -> Result<()> {
+    pub async fn create(&self, objects: &[Value]) -> Result<()> { self.put(objects, Existing::Stays).await }
+
+async fn put(&self, objects: &[Value], existing: Existing) -> Result<()> {
         let stage = |object: &Value| match text(object, "/kind") {
             "Namespace" | "CustomResourceDefinition" => 0,
             // A webhook that is not serving yet would refuse the objects that it is to guard.
@@ -81,20 +116,21 @@ impl Installer {
             let creations: Vec<_> = objects
                 .iter()
                 .filter(|object| stage(object) == current)
-                .map(|object| self.create_one(object))
+                .map(|object| self.put_one(object, existing))
                 .collect();
             stream::iter(creations).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         }
         Ok(())
     }
 
-    async fn create_one(&self, object: &Value) -> Result<()> {
+    async fn put_one(&self, object: &Value, existing: Existing) -> Result<()> {
         let id = manifest::id(object);
         let (api, namespaced) = self.api(object).await?;
         let mut dynamic: DynamicObject = serde_json::from_value(object.clone()).doing(format_args!("read {id}"))?;
         dynamic.metadata.namespace.take_if(|_| !namespaced);
-        let params = PostParams::default();
-        match retrying(|| api.create(&params, &dynamic)).await {
+        let (params, forced, patch) = (PostParams::default(), PatchParams::apply("capi-harness").force(), Patch::Apply(&dynamic));
+let stored = match existing { Existing::Stays => retrying(|| api.create(&params, &dynamic)).await, Existing::IsReplaced => retrying(|| api.patch(&id.name, &forced, &patch)).await, };
+match stored {
             Err(error) if error.code() != Some(409) => return Err(error).doing(format_args!("create {id}")),
             _ if id.kind == "CustomResourceDefinition" => self.wait_until_served(object).await?,
             _ => {}
@@ -158,7 +194,7 @@ impl Installer {
             let mut versions = pin!(watcher::watch_object(api, &id.name));
             while let Some(seen) = versions.next().await {
                 match seen {
-                    Ok(Some(seen)) if is_available(&seen.data) => {
+                    Ok(Some(seen)) if rolled_out("Deployment", &json!(seen)).is_ok() => {
                         break;
                     }
                     Ok(_) => {}
@@ -182,10 +218,7 @@ impl Installer {
     }
 }
 
-fn is_available(deployment: &Value) -> bool {
-    deployment["status"]["availableReplicas"].as_u64().unwrap_or(0)
-        >= deployment["spec"]["replicas"].as_u64().unwrap_or(1)
-}
+fn restarted(deployment: &mut Value) { deployment["spec"]["template"]["metadata"]["annotations"]["capi-harness/restart"] = random_suffix().into(); }
 
 fn pod_state(pod: &Pod) -> String {
     let status = pod.status.clone().unwrap_or_default();

@@ -10,6 +10,7 @@ pub(crate) mod kinds;
 mod limits;
 mod machine;
 mod object;
+mod paths;
 mod record;
 mod redact;
 mod snapshot;
@@ -43,5 +44,7 @@ pub use workload::{Node, Pod};
 /// The label that ties an object to its Cluster.
 pub(crate) const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
+/// Begins the name of each probe's namespace.
+pub(crate) const PROBE_NAMESPACES: &str = "capi-probe-";
 /// On everything that a run creates, with the run's id.
 pub(crate) const RUN_LABEL: &str = "capi-harness/run";

@@ -119,7 +119,7 @@ fn read_head(side: Side, kind: String, metadata: Metadata, status: &Fields) -> R
         deleting: metadata.deletion_timestamp.is_some(),
         conditions: status.or_default("conditions")?,
         namespace: metadata.namespace,
-        uid: metadata.uid,
+        uid: metadata.uid, resource_version: metadata.resource_version,
         generation: metadata.generation,
         created: metadata.creation_timestamp.unwrap_or_default(),
         finalizers: metadata.finalizers,

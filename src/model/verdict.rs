@@ -130,6 +130,12 @@ impl Mismatch {
     }
 }
 
+impl Mismatch { pub(crate) fn because(self, cause: impl fmt::Display) -> Self { Self::new(&self.object, &self.expected, format!("{} ({cause})", self.seen)) } }
+
+impl fmt::Display for Mismatch {
+fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result { write!(f, "{}: expected {}, saw {}", self.object, self.expected, self.seen) }
+}
+
 /// Why a check is not met.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[non_exhaustive]
@@ -152,7 +158,7 @@ impl fmt::Display for Finding {
 
 impl Finding {
     pub(crate) fn without_check(&self) -> String {
-        format!("{}: expected {}, saw {}", self.object, one_line(&self.expected), one_line(&self.seen))
+        Mismatch::new(&self.object, &self.expected, &self.seen).to_string()
     }
 }
 

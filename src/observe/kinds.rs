@@ -20,7 +20,7 @@ use crate::model::{Reference, kinds};
 #[non_exhaustive]
 pub enum KindsError {
     /// The API server does not serve it.
-    #[error("the management cluster does not know the kind {kind:?} in {api:?}; is its provider installed?")]
+    #[error("the API server does not know the kind {kind:?} in {api:?}; is its provider installed?")]
     Unknown {
         /// The kind.
         kind: String,
@@ -28,7 +28,7 @@ pub enum KindsError {
         api: String,
     },
     /// The API server could not be asked.
-    #[error("cannot ask the management cluster for its kinds")]
+    #[error("cannot ask the API server for its kinds")]
     Request(#[from] RequestError),
 }
 

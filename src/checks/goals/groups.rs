@@ -143,7 +143,7 @@ fn joined<'a>(snapshot: &Snapshot, machine: &'a Machine) -> Result<&'a str, Unme
     }
 }
 
-fn serving(snapshot: &Snapshot, machine: &Machine) -> Result<(), Unmet> {
+pub fn serving(snapshot: &Snapshot, machine: &Machine) -> Result<(), Unmet> {
     if machine.is_server() && snapshot.servers_lack_nodes() {
         return match machine.phase.as_str() {
             "Provisioned" | "Running" => Ok(()),

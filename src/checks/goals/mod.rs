@@ -12,7 +12,7 @@ use std::fmt::Display;
 
 pub use deletion::deletion;
 pub use failure_domains::failure_domains;
-pub use groups::{all_node_refs, control_plane, control_plane_exists, first_node_ref, patch_seen};
+pub use groups::{all_node_refs, control_plane, control_plane_exists, first_node_ref, patch_seen, serving};
 
 use crate::model::{Check, Delivery, Group, Mismatch, Node, ObjectId, Pod, Side, Snapshot, Status, Version};
 
@@ -67,7 +67,7 @@ pub fn settled(snapshot: &Snapshot, rigor: Rigor) -> Vec<(Check, Verdict)> {
     verdicts.into_iter().map(|(check, verdict)| (check, watching(snapshot, Side::Management).and(verdict))).collect()
 }
 
-fn pending<T>(object: &ObjectId, expected: impl Display, seen: impl Display) -> Result<T, Unmet> {
+pub(super) fn pending<T>(object: &ObjectId, expected: impl Display, seen: impl Display) -> Result<T, Unmet> {
     Err(Unmet::Pending(Mismatch::new(object, expected, seen)))
 }
 
@@ -120,12 +120,12 @@ fn managed_nodes(snapshot: &Snapshot) -> Result<Vec<(&Node, &Version)>, Unmet> {
 }
 
 /// Live pods of `kube-system`. Those of a removed Node linger until they are collected, and run nothing.
-fn system_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
+pub(super) fn system_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
     let has_home = |pod: &Pod| pod.node.as_ref().is_none_or(|node| snapshot.nodes.contains_key(node));
     snapshot.pods.values().filter(move |pod| pod.head.namespace == "kube-system" && pod.is_live() && has_home(pod))
 }
 
-fn require_ready(pod: &Pod) -> Result<(), Unmet> {
+pub(super) fn require_ready(pod: &Pod) -> Result<(), Unmet> {
     if pod.is_ready() { Ok(()) } else { pending(&pod.head.id, "it to be ready", pod.state()) }
 }
 

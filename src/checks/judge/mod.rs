@@ -53,8 +53,7 @@ pub struct Judge {
     gaps: Vec<Interval>,
     open_gaps: BTreeMap<Source, Interval>,
     has_listed: BTreeSet<Source>,
-    has_read_etcd: bool,
-}
+    has_read_etcd: bool, machines_seen: usize, }
 
 impl Judge {
     pub fn new(waived: BTreeSet<Check>, customs: Vec<Custom>) -> Self {
@@ -78,7 +77,9 @@ impl Judge {
         self.failures.iter().filter(|(status, _)| *status == Status::Violated).map(|(_, finding)| finding)
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub fn failures(&self) -> impl Iterator<Item = &Finding> { self.failures.iter().map(|(_, finding)| finding) }
+
+pub fn has_failed(&self) -> bool {
         !self.failures.is_empty()
     }
 
@@ -95,7 +96,10 @@ impl Judge {
             .any(|source| matters(source) && self.snapshot.sources.get(source) != Some(&Delivery::Current))
     }
 
-    pub fn gaps(&self) -> &[Interval] {
+    /// How many Machines there have been, however briefly.
+pub fn machines_seen(&self) -> usize { self.machines_seen }
+
+pub fn gaps(&self) -> &[Interval] {
         &self.gaps
     }
 

@@ -64,6 +64,12 @@ pub struct Provider {
     pub label: String,
     /// The pinned version, or else the highest.
     pub release: Release,
+/// The highest version, if a lower one is pinned.
+highest: Option<Release>,
+}
+
+impl Provider {
+pub fn at_highest(&self) -> Option<Self> { Some(Self { release: self.highest.clone()?, highest: None, ..self.clone() }) }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,8 +152,8 @@ impl Reader<'_> {
                 labels.push(label.clone());
             }
             let release = self.chosen_release(entry, label.as_ref().and_then(|label| pins.get(label)));
-            if let (Some(name), Some(r#type), Some(label), Some(release)) = (name, r#type, label, release) {
-                providers.push(Provider { name, r#type, label, release });
+            if let (Some(name), Some(r#type), Some(label), Some((release, highest))) = (name, r#type, label, release) {
+                providers.push(Provider { name, r#type, label, release, highest });
             }
         }
         for (label, pin) in pins.iter().filter(|(label, _)| !labels.contains(label)) {
@@ -162,7 +168,7 @@ impl Reader<'_> {
         providers
     }
 
-    fn chosen_release(&mut self, provider: &Spanned<file::Provider>, pin: Option<&Text>) -> Option<Release> {
+    fn chosen_release(&mut self, provider: &Spanned<file::Provider>, pin: Option<&Text>) -> Option<(Release, Option<Release>)> {
         let versions = provider.value.versions.as_deref().unwrap_or_default();
         if versions.is_empty() {
             self.complain(provider, "the provider has no versions");
@@ -172,24 +178,23 @@ impl Reader<'_> {
         let names: Vec<_> = self.within(if pinned.is_some() { Scope::Unused } else { Scope::Install }, |reader| {
             versions.iter().map(|version| reader.version_name(version)).collect()
         });
-        let chosen = match &pinned {
+        let top = (0..names.len()).max_by_key(|at| names[*at].as_deref().and_then(rank));
+let chosen = match &pinned {
             Some(pinned) => names.iter().position(|name| name.as_ref() == Some(pinned)),
-            None => (0..names.len()).max_by_key(|at| names[*at].as_deref().and_then(rank)),
+            None => top,
         };
         if let (Some(pin), Some(pinned), None) = (pin, &pinned, chosen) {
             self.complain(pin, format!("the provider has no version {pinned:?} to pin"));
         }
         let shared = self.files(&provider.value.files);
-        let mut release = None;
+        let (mut release, mut highest) = (None, None);
         for (at, (version, name)) in versions.iter().zip(names).enumerate() {
             let scope = if chosen == Some(at) { Scope::Install } else { Scope::Unused };
             let read = self.within(scope, |reader| reader.release(version, name.unwrap_or_default()));
-            release = release.or((chosen == Some(at)).then_some(read));
+            if chosen == Some(at) { release = Some(read); } else if top == Some(at) { highest = Some(read); }
         }
         release.map(|mut release| {
-            release.files = shared.into_iter().chain(release.files).collect();
-            release
-        })
+            release.files = shared.into_iter().chain(release.files).collect(); (release, highest) })
     }
 
     fn version_name(&mut self, version: &Spanned<file::Version>) -> Option<String> {

@@ -5,6 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+mod controllers;
+
+use controllers::Controllers;
+
 use super::{command_hook::CommandHook, execute::Stage};
 use crate::{Cluster, Harness, config::ScenarioSettings, management::DockerHosts, model::Events};
 
@@ -14,7 +18,7 @@ use crate::{Cluster, Harness, config::ScenarioSettings, management::DockerHosts,
 #[derive(Clone)]
 pub struct Context {
     pub(super) harness: Harness,
-    pub(super) settings: ScenarioSettings,
+    pub(super) settings: ScenarioSettings, controllers: Controllers,
 }
 
 impl Deref for Context {
@@ -31,7 +35,10 @@ impl Stage {
         let mut harness =
             Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
         (harness.artifacts, harness.events) = (Some(self.artifacts.clone()), events);
-        harness.infrastructure = Some(plan.suite.infrastructure.clone().unwrap_or_else(|| Arc::new(DockerHosts)));
+        harness.infrastructure = Some(plan.suite.infrastructure.clone().unwrap_or_else(|| match plan.place {
+#[cfg(feature = "sandbox")]
+super::plan::Place::Sandbox => Arc::new(crate::sandbox::Switches(self.management.client.clone())),
+_ => Arc::new(DockerHosts), }));
         harness.name_prefix = plan.name_for(scenario);
         // Two scenarios' names may be alike as far as a name can hold them.
         let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);
@@ -65,6 +72,6 @@ impl Stage {
     }
 
     pub(super) fn context(&self, scenario: &str, harness: Harness) -> Context {
-        Context { harness, settings: self.plan.settings(scenario) }
+        Context { harness, settings: self.plan.settings(scenario), controllers: Controllers::of(self) }
     }
 }

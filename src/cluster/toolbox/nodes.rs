@@ -1,0 +1,137 @@
+//! Taints, drains, and what can be done to a Node's host.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api,
+    api::{EvictParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::{Toolbox, items};
+use crate::{
+    cluster::{Error, Infrastructure, Result},
+    model::{Machine, ObjectId, Pod, Snapshot},
+    observe::request::{retrying, within},
+};
+
+/// A Node that is cut off from the network until this is dropped.
+#[must_use = "the Node is connected again when this is dropped"]
+pub struct CutOff(Option<Host>);
+
+struct Host {
+    infrastructure: Arc<dyn Infrastructure>,
+    cluster: String,
+    machine: Machine,
+}
+
+impl Host {
+    async fn set_connected(&self, connected: bool) -> Result<()> {
+        self.infrastructure.set_connected(&self.cluster, &self.machine, connected).await.map_err(host_error)
+    }
+}
+
+fn host_error(error: anyhow::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| Error::Host(format!("{error:#}")))
+}
+
+impl CutOff {
+    /// Connects the Node again. Unlike a drop, this waits for it and tells whether it worked.
+    pub async fn reconnect(mut self) -> Result<()> {
+        self.0.take().expect("only this and the drop take it").set_connected(true).await
+    }
+}
+
+impl Drop for CutOff {
+    fn drop(&mut self) {
+        if let (Some(host), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { host.set_connected(true).await });
+        }
+    }
+}
+
+impl Toolbox {
+    /// Gives a Node a taint, and keeps its others.
+    pub async fn taint(&self, node: &str, key: &str, effect: &str) -> Result<()> {
+        self.replace_taint(node, key, Some(json!({"key": key, "effect": effect}))).await
+    }
+
+    /// Removes a Node's taints with this key.
+    pub async fn untaint(&self, node: &str, key: &str) -> Result<()> {
+        self.replace_taint(node, key, None).await
+    }
+
+    /// Taints are one list, so a patch must be made on the version that it was read from.
+    async fn replace_taint(&self, node: &str, key: &str, taint: Option<Value>) -> Result<()> {
+        loop {
+            let stored = self.get("v1", "Node", node).await?;
+            let taints: Vec<_> = items(&stored, "/spec/taints").filter(|other| other["key"] != key).chain(&taint).collect();
+            let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+            match self.patch_node(node, patch).await {
+                Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
+                patched => return patched,
+            }
+        }
+    }
+
+    async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
+        let (api, params, patch) = (Api::<Node>::all(self.client.clone()), PatchParams::default(), Patch::Merge(patch));
+        retrying(|| api.patch(node, &params, &patch)).await.map(drop).map_err(Error::request(format!("patch Node {node}")))
+    }
+
+    /// Cordons a Node, evicts its pods as disruption budgets allow, and waits until they are gone.
+    ///
+    /// # Errors
+    /// At the deadline, with the pod that stays and the reason.
+    pub async fn drain(&self, node: &str) -> Result<()> {
+        self.patch_node(node, json!({"spec": {"unschedulable": true}})).await?;
+        // The pods that were bound just before the cordon must be seen.
+        self.cluster.recorder().fresh_read();
+        let refusal = std::sync::Mutex::new(None);
+        let evict = async {
+            loop {
+                let names = |snapshot: &Snapshot| -> Vec<String> {
+                    snapshot.pods_on(node).filter(|pod| pod.is_evictable()).map(|pod| pod.head.name().to_owned()).collect()
+                };
+                for pod in self.cluster.recorder().read(|judge| names(judge.snapshot())) {
+                    let (namespace, name) = pod.split_once('/').unwrap_or_default();
+                    let (api, params) = (self.in_namespace(namespace).pods(), EvictParams::default());
+                    if let Err(error) = within(Duration::from_secs(10), api.evict(name, &params)).await {
+                        *refusal.lock().expect("nothing panics under this lock") = Some(error.to_string());
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+        };
+        let is_left = |pod: &&Pod| pod.is_evictable() || pod.head.deleting;
+        let id = ObjectId::new("Node", node);
+        let empty = self.until((&id, "it to be drained"), |snapshot| snapshot.pods_on(node).find(is_left).map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id))));
+        let drained = tokio::select! { drained = empty => drained, never = evict => never };
+        match (drained, refusal.into_inner().ok().flatten()) {
+            (Err(Error::Unmet { mismatch, after }), Some(refusal)) => Err(Error::Unmet { mismatch: mismatch.because(refusal), after }),
+            (drained, _) => drained,
+        }
+    }
+
+    /// Restarts a Node's host, through the harness's [`Infrastructure`]. Without one that can, this is [`Error::Skipped`].
+    pub async fn restart_node(&self, node: &str) -> Result<()> {
+        let host = self.host(node)?;
+        host.infrastructure.restart(&host.cluster, &host.machine).await.map_err(host_error)
+    }
+
+    /// Cuts a Node off from the network, through the harness's [`Infrastructure`]. Without one that can, this is
+    /// [`Error::Skipped`].
+    pub async fn cut_off(&self, node: &str) -> Result<CutOff> {
+        self.host(node)?.set_connected(false).await?;
+        Ok(CutOff(Some(self.host(node)?)))
+    }
+
+    fn host(&self, node: &str) -> Result<Host> {
+        let machine = self.cluster.snapshot().machine_of(node).cloned();
+        let machine = machine.ok_or_else(|| Error::Input(format!("no Machine has the Node {node:?}")))?;
+        let infrastructure = self.cluster.harness().infrastructure.clone();
+        let infrastructure = infrastructure.ok_or_else(|| Error::Skipped("the harness has no Infrastructure to reach hosts through".into()))?;
+        Ok(Host { infrastructure, cluster: self.cluster.name().to_owned(), machine })
+    }
+}
