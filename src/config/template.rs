@@ -134,8 +134,9 @@ impl Template {
         self.parse().map(drop)
     }
 
-    /// Teaches the redactor each variable that is named like a credential or went into a Secret's data.
+    /// Teaches the redactor the Secrets, and each variable that is named like a credential or went into one.
     pub(crate) fn find_credentials(&self, variables: &Variables, objects: &[Value], redactor: &Redactor) {
+        objects.iter().for_each(|object| redactor.learn_object(object));
         let secrets = objects.iter().filter(|object| object["kind"] == "Secret");
         let data = secrets.flat_map(|secret| [&secret["data"], &secret["stringData"]]).filter_map(Value::as_object);
         let texts: Vec<&str> = data.flat_map(|data| data.values()).filter_map(Value::as_str).collect();

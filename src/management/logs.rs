@@ -1,6 +1,13 @@
 //! Writes controllers' logs to the artifacts, without secrets, and notices their panics.
 
-use std::{collections::VecDeque, fs::File, io::Write, path::PathBuf, sync::LazyLock, time::Duration};
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io::Write,
+    path::PathBuf,
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
 
 use regex::Regex;
 use tokio::{
@@ -30,6 +37,7 @@ pub struct Logs {
     folder: PathBuf,
     redactor: Redactor,
     crashes: watch::Sender<Vec<Crash>>,
+    failure: Arc<OnceLock<String>>,
     /// On a shared cluster, only entries that mention this text are ours to keep.
     pub only_about: Option<String>,
 }
@@ -48,12 +56,18 @@ impl Logs {
             folder: artifacts.join("clusters/bootstrap/logs"),
             redactor,
             crashes: watch::Sender::default(),
+            failure: Arc::default(),
             only_about: None,
         }
     }
 
     pub fn crashes(&self) -> Crashes {
         self.crashes.subscribe()
+    }
+
+    /// Why a log is incomplete, if one is.
+    pub fn failure(&self) -> Option<&String> {
+        self.failure.get()
     }
 
     pub fn report(&self, origin: &Origin, log: Vec<String>, reconciling: Option<String>) {
@@ -65,20 +79,27 @@ impl Logs {
 
     /// Follows a log to its end, and returns its last lines.
     pub async fn follow(&self, origin: &Origin, log: impl AsyncBufRead + Unpin) -> Vec<String> {
-        // Without the file there is still a panic to notice. The reports, in the same folder, will fail too.
-        let mut file = self.create(origin).ok();
+        // Without the file there is still a panic to notice.
+        let failed = |error| drop(self.failure.set(format!("the log of {}: {error}", origin.deployment)));
+        let mut file = self.create(origin).map_err(failed).ok();
         let (mut lines, mut tail, mut panic) = (log.split(b'\n'), VecDeque::new(), Vec::<String>::new());
-        let mut is_ours = true;
+        let (mut is_ours, mut is_in_key) = (true, false);
         loop {
             let next = timeout(if panic.is_empty() { Duration::MAX } else { STACK_PAUSE }, lines.next_segment()).await;
             if !panic.is_empty() && (!matches!(next, Ok(Ok(Some(_)))) || panic.len() >= STACK_LINES) {
                 self.report_panic(origin, &std::mem::take(&mut panic));
             }
             let line = match next {
-                Ok(Ok(Some(line))) => self.redactor.text(&String::from_utf8_lossy(&line)).into_owned(),
+                Ok(Ok(Some(line))) => String::from_utf8_lossy(&line).into_owned(),
                 Ok(_) => return tail.into(),
                 Err(_) => continue,
             };
+            // A private key spans lines, and only its first gives it away. The others are bare base64.
+            if is_in_key && line.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)) {
+                continue;
+            }
+            is_in_key = line.contains("-----BEGIN") && line.trim_end().ends_with("PRIVATE KEY-----");
+            let line = self.redactor.text(&line).into_owned();
             if !line.starts_with([' ', '\t']) {
                 is_ours = self.only_about.as_ref().is_none_or(|text| line.contains(text));
             }
@@ -86,7 +107,7 @@ impl Logs {
                 panic.push(line.clone());
             }
             if is_ours {
-                let _ = file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()));
+                let _ = file.as_mut().map(|file| file.write_all(format!("{line}\n").as_bytes()).map_err(failed));
                 tail.push_back(one_line(&line));
                 tail.drain(..tail.len().saturating_sub(TAIL_LINES));
             }
@@ -142,6 +163,12 @@ mod tests {
         let (crashes, _) = follow(None, &log).await;
         let log = vec!["panic: nil map".to_owned(), "at thing.go:81".to_owned()];
         assert_eq!(crashes, [Crash { controller: "n/d".into(), log, reconciling: Some(first.into()) }]);
+    }
+
+    #[tokio::test]
+    async fn a_private_key_over_several_lines_is_left_out() {
+        let log = "key: -----BEGIN EC PRIVATE KEY-----\n\tMHcCAQEE\n\tIB+/aw==\n\t-----END EC PRIVATE KEY-----\nnext\n";
+        assert_eq!(follow(None, log).await.1, "key: [redacted]\n\t-----END EC PRIVATE KEY-----\nnext\n");
     }
 
     #[tokio::test]

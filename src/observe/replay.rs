@@ -1,7 +1,6 @@
 //! Judges a recording, one line at a time.
 
 use std::{
-    collections::BTreeSet,
     fs::File,
     io::{self, BufRead, BufReader, ErrorKind, Read},
     path::{Path, PathBuf},
@@ -46,20 +45,28 @@ enum Problem {
 /// # Errors
 /// If the file cannot be read, has any other bad line, or holds no Cluster or more than one.
 pub fn replay(path: impl AsRef<Path>, waived: impl IntoIterator<Item = Check>) -> Result<Judgement, ReplayError> {
-    let path = path.as_ref();
-    let judge_file = || {
-        let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
-        let waived = waived.into_iter().collect();
-        match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-            true => judge(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file)), waived),
-            false => judge(file, waived),
-        }
-    };
-    judge_file().map_err(|problem| ReplayError { path: path.to_owned(), problem })
+    Judge::new(waived.into_iter().collect(), Vec::new()).replay(path.as_ref(), |_, _, _, _| {})
 }
 
-fn judge(mut lines: impl BufRead, waived: BTreeSet<Check>) -> Result<Judgement, Problem> {
-    let mut judge = Judge::new(waived, Vec::new());
+impl Judge {
+    /// Judges a trace. `reader` is shown each line's time, record and text, and the judge as it was before that line.
+    pub fn replay(self, path: &Path, reader: impl FnMut(f64, &Record, &str, &Judge)) -> Result<Judgement, ReplayError> {
+        let judge_file = || {
+            let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+            match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
+                true => judge(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file)), self, reader),
+                false => judge(file, self, reader),
+            }
+        };
+        judge_file().map_err(|problem| ReplayError { path: path.to_owned(), problem })
+    }
+}
+
+fn judge(
+    mut lines: impl BufRead,
+    mut judge: Judge,
+    mut reader: impl FnMut(f64, &Record, &str, &Judge),
+) -> Result<Judgement, Problem> {
     let (mut bytes, mut cluster, mut torn) = (Vec::new(), None, None);
     for number in 1.. {
         let bad = |problem: &dyn ToString| Problem::Line(number, problem.to_string());
@@ -77,10 +84,12 @@ fn judge(mut lines: impl BufRead, waived: BTreeSet<Check>) -> Result<Judgement, 
         }
         let parsed = match str::from_utf8(&bytes).map(|line| line.trim_start_matches('\u{feff}').trim()) {
             Ok("") => continue,
-            Ok(line) => trace::parse(line).map_err(|error| (error.is_eof(), describe(&error))),
+            Ok(line) => {
+                trace::parse(line).map(|parsed| (parsed, line)).map_err(|error| (error.is_eof(), describe(&error)))
+            }
             Err(error) => Err((error.error_len().is_none(), error.to_string())),
         };
-        let (t, record) = match parsed {
+        let ((t, record), line) = match parsed {
             Ok(parsed) => parsed,
             Err((true, _)) if lines.fill_buf().map_or(true, <[u8]>::is_empty) => {
                 torn = Some(number);
@@ -89,6 +98,7 @@ fn judge(mut lines: impl BufRead, waived: BTreeSet<Check>) -> Result<Judgement, 
             Err((_, problem)) => return Err(bad(&problem)),
         };
         admit(&record, &mut cluster).map_err(|problem| bad(&problem))?;
+        reader(t, &record, line, &judge);
         judge.apply(t, record);
     }
     cluster.ok_or(Problem::NoCluster)?;

@@ -1,79 +1,84 @@
-//! `junit.xml`: a suite for each scenario, and a case for the scenario, each step and each check.
+//! `junit.xml`: a suite for each scenario, and a case for the scenario, each step, each check and each probe.
 
 use std::{io, time::Duration};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Report, ScenarioReport};
-use crate::model::Status;
+use super::{Outcome, Report, ScenarioReport, scenario::cause};
+use crate::model::{Check, Status};
 
 pub fn render(report: &Report) -> io::Result<String> {
     let mut junit = quick_junit::Report::new("capi-harness");
-    junit.add_test_suites(report.scenarios.iter().map(|scenario| suite(scenario, report.simulated)));
-    if let Some(error) = &report.error {
+    junit.set_time(time(report.seconds)).add_test_suites(report.scenarios.iter().map(suite));
+    // Jenkins takes a file with no case for a broken one.
+    if report.error.is_some() || report.scenarios.is_empty() {
+        let status =
+            report.error.as_ref().map_or_else(|| skipped("nothing ran"), |error| failure(report.outcome, error));
         let mut suite = TestSuite::new("capi-harness");
-        suite.add_test_case(case("capi-harness", "environment", failure(NonSuccessKind::Error, error), 0.0));
+        suite.add_test_case(case("capi-harness", "run", status, 0.0));
         junit.add_test_suite(suite);
     }
     junit.to_string().map_err(io::Error::other)
 }
 
-fn suite(scenario: &ScenarioReport, simulated: bool) -> TestSuite {
-    let status = |error: &Option<String>| {
-        error.as_ref().map_or_else(TestCaseStatus::success, |error| failure(NonSuccessKind::Failure, error))
-    };
+fn suite(scenario: &ScenarioReport) -> TestSuite {
+    // Viewers split a class name at its dots, and the names of a matrix hold versions.
+    let class = scenario.name.replace('.', "_");
     let mut suite = TestSuite::new(&scenario.name);
     suite
-        .set_time(Duration::from_secs_f64(scenario.seconds))
-        .add_property(("simulated", if simulated { "true" } else { "false" }));
-    let own = match (&scenario.skipped, &scenario.error) {
-        (Some(reason), None) => {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(reason);
-            status
-        }
-        (_, error) => status(error),
+        .set_time(time(scenario.seconds))
+        .add_property(("simulated", if scenario.simulated { "true" } else { "false" }));
+    let status = match (&scenario.error, &scenario.skipped) {
+        (Some(error), _) => failure(scenario.outcome, error),
+        (None, Some(reason)) => skipped(reason),
+        (None, None) => TestCaseStatus::success(),
     };
-    suite.add_test_case(case(&scenario.name, &scenario.name, own, scenario.seconds));
-    for step in &scenario.steps {
-        // A name with the cluster's random suffix would be a new test in every run.
-        let name = scenario
-            .clusters
-            .iter()
-            .filter_map(|judged| judged.cluster.rsplit('/').next())
-            .fold(step.name.clone(), |name, cluster| {
-                name.strip_suffix(&format!(" {cluster}")).map_or(name.clone(), str::to_owned)
-            });
-        suite.add_test_case(case(&format!("{}.steps", scenario.name), &name, status(&step.error), step.seconds));
+    suite.add_test_case(case(&class, &scenario.name, status, scenario.seconds));
+    for (name, step) in scenario.stable_steps() {
+        let status = match &step.error {
+            None => TestCaseStatus::success(),
+            // A step that the scenario expected to fail, or that found it does not apply.
+            Some(error) if !scenario.outcome.is_bad() => skipped(error),
+            Some(error) => failure(Outcome::Failed, error),
+        };
+        suite.add_test_case(case(&format!("{class}.steps"), &name, status, step.seconds));
     }
-    for (index, judgement) in scenario.clusters.iter().enumerate() {
-        let class =
-            format!("{}.checks{}", scenario.name, if index == 0 { String::new() } else { format!("-{}", index + 1) });
+    for (index, judgement) in scenario.clusters.iter().map(|cluster| &cluster.judgement).enumerate() {
+        let number = if index == 0 { String::new() } else { format!("-{}", index + 1) };
         for result in &judgement.checks {
             let status = match result.status {
                 Status::Passed => TestCaseStatus::success(),
-                failed if failed.is_failure() => {
-                    failure(NonSuccessKind::Failure, &format!("{}\n{}", result.detail, judgement.diagnosis.join("\n")))
+                _ if cause(judgement) == Some(result) => {
+                    failure(Outcome::Failed, &format!("{}\n{}", result.detail, judgement.diagnosis.join("\n")))
                 }
-                skipped => {
-                    let mut status = TestCaseStatus::skipped();
-                    status.set_message(format!("{skipped} {}", result.detail).trim_end());
-                    status
-                }
+                failed if failed.is_failure() => failure(Outcome::Failed, &result.detail),
+                other => skipped(format!("{other} {}", result.detail).trim_end()),
             };
-            suite.add_test_case(case(&class, &result.check.to_string(), status, 0.0));
+            let sort = if matches!(result.check, Check::Probe(_)) { "probes" } else { "checks" };
+            suite.add_test_case(case(&format!("{class}.{sort}{number}"), &result.check.to_string(), status, 0.0));
         }
     }
     suite
+}
+
+fn time(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.min(u32::MAX.into())).unwrap_or_default()
 }
 
 fn case(class: &str, name: &str, status: TestCaseStatus, seconds: f64) -> TestCase {
     let mut case = TestCase::new(name, status);
-    case.set_classname(class).set_time(Duration::from_secs_f64(seconds));
+    case.set_classname(class).set_time(time(seconds));
     case
 }
 
-fn failure(kind: NonSuccessKind, text: &str) -> TestCaseStatus {
+fn skipped(reason: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::skipped();
+    status.set_message(reason);
+    status
+}
+
+fn failure(outcome: Outcome, text: &str) -> TestCaseStatus {
+    let kind = if outcome == Outcome::Failed { NonSuccessKind::Failure } else { NonSuccessKind::Error };
     let mut status = TestCaseStatus::non_success(kind);
     status.set_message(text.lines().next().unwrap_or_default()).set_description(text);
     status

@@ -1,33 +1,90 @@
-//! The report of a run, and its forms: the terminal, `report.json`, `junit.xml` and `report.html`.
+//! The report of a run, and its forms: the terminal, `report.json`, `junit.xml`, `report.html` and GitHub's.
+//!
+//! Every form is drawn from [`Report`], which is what `report.json` holds. `docs/reports.md` describes it.
 
+mod baseline;
+mod chronicle;
+mod findings;
+pub(crate) mod github;
+mod html;
 mod junit;
+mod merge;
+mod require;
+mod scenario;
 pub(crate) mod terminal;
+mod timeline;
 
-use std::{io, path::Path};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
 
-use askama::Template;
+use baseline::Difference;
+pub use chronicle::Chronicle;
+pub use merge::Runs;
+pub use require::{Coverage, Requirement};
+pub use scenario::{ClusterReport, ScenarioReport};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::model::{Event, Judgement, Redactor};
+use crate::model::Redactor;
 
 /// The version of `report.json`'s format that this build writes.
 const FORMAT: u32 = 1;
 
-const FILES: [&str; 3] = ["report.json", "junit.xml", "report.html"];
+const JSON: &str = "report.json";
 
-#[derive(Debug, PartialEq, Deserialize, Serialize, Template)]
-#[template(path = "report.html")]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub format: u32,
     pub harness_version: String,
     pub outcome: Outcome,
-    /// Whether the machines were the sandbox's, and not real ones.
+    /// False while the run goes on, and so for good if it was killed.
+    pub finished: bool,
+    /// The id on all that the run created.
+    pub run: Option<String>,
+    /// RFC 3339.
+    pub started: String,
+    pub seconds: f64,
+    /// Whether any machines were the sandbox's, and not real ones.
     pub simulated: bool,
+    pub shard: Option<Shard>,
+    /// The scenarios that were selected, over all shards.
+    pub planned: Vec<String>,
+    pub required: Vec<Requirement>,
+    /// The version of each provider that was installed.
+    pub providers: BTreeMap<String, String>,
     pub remarks: Vec<String>,
     /// What went wrong outside any scenario.
     pub error: Option<String>,
     pub scenarios: Vec<ScenarioReport>,
+    /// How it differs from a baseline, if it was given one.
+    pub differences: Option<Vec<Difference>>,
+}
+
+/// One of several runs that share the selected scenarios between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Shard {
+    /// From 1.
+    pub index: u16,
+    pub count: u16,
+}
+
+impl Shard {
+    /// Whether the selected scenario at this position is this shard's.
+    pub fn takes(self, position: usize) -> bool {
+        position % usize::from(self.count) + 1 == usize::from(self.index)
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
 }
 
 /// In rising order of what a reader must know first.
@@ -35,9 +92,11 @@ pub struct Report {
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     /// Nothing was tested, and nothing went wrong.
-    Skipped,
     #[default]
+    Skipped,
     Passed,
+    /// There is no verdict yet.
+    Unfinished,
     BadInput,
     NoEnvironment,
     Failed,
@@ -48,17 +107,22 @@ impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Skipped | Self::Passed => 0,
-            Self::Failed => 1,
+            Self::Failed | Self::Unfinished => 1,
             Self::BadInput => 2,
             Self::NoEnvironment => 3,
             Self::Interrupted => 130,
         }
     }
 
+    pub fn is_bad(self) -> bool {
+        self > Self::Passed
+    }
+
     fn words(self) -> &'static str {
         match self {
             Self::Skipped => "was skipped",
             Self::Passed => "passed",
+            Self::Unfinished => "did not finish",
             Self::Failed => "failed",
             Self::BadInput => "was given bad input",
             Self::NoEnvironment => "had no working environment",
@@ -67,85 +131,18 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct ScenarioReport {
-    pub name: String,
-    pub outcome: Outcome,
-    pub seconds: f64,
-    pub error: Option<String>,
-    /// Why it did not apply.
-    pub skipped: Option<String>,
-    pub steps: Vec<Step>,
-    pub remarks: Vec<String>,
-    pub clusters: Vec<Judgement>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Step {
-    pub name: String,
-    pub seconds: f64,
-    pub error: Option<String>,
-}
-
-impl ScenarioReport {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
-    }
-
-    pub fn skipped(name: &str, reason: &str) -> Self {
-        Self { outcome: Outcome::Skipped, skipped: Some(reason.to_owned()), ..Self::new(name) }
-    }
-
-    pub fn record(&mut self, event: &Event) {
-        match event {
-            Event::StepFinished { name, took, error } => {
-                self.steps.push(Step { name: name.clone(), seconds: took.as_secs_f64(), error: error.clone() });
-            }
-            Event::Remark(remark) => self.remarks.push(remark.clone()),
-            _ => {}
-        }
-    }
-
-    pub fn skip(&mut self, reason: String) {
-        (self.outcome, self.skipped) = (Outcome::Skipped, Some(reason));
-    }
-
-    /// Adds a reason for not passing. The first one decides the outcome, unless an interrupt follows.
-    pub fn fail(&mut self, outcome: Outcome, error: String) {
-        if self.outcome <= Outcome::Passed || outcome == Outcome::Interrupted {
-            self.outcome = outcome;
-        }
-        self.error = Some(self.error.take().map_or(error.clone(), |earlier| format!("{earlier}\nand then: {error}")));
-    }
-
-    /// A failed check fails the scenario, even one whose code ignored the error.
-    pub fn judged(&mut self, judgement: Judgement) {
-        if let Some(first) = judgement.failures().next().filter(|_| self.outcome <= Outcome::Passed) {
-            let lines: Vec<_> =
-                [format!("{} failed", first.check)].into_iter().chain(judgement.diagnosis.iter().cloned()).collect();
-            self.fail(Outcome::Failed, lines.join("\n  "));
-        }
-        self.clusters.push(judgement);
-    }
-}
-
 impl Report {
-    pub fn new(simulated: bool) -> Self {
-        let harness_version = env!("CARGO_PKG_VERSION").to_owned();
-        Self {
-            format: FORMAT,
-            harness_version,
-            outcome: Outcome::Skipped,
-            simulated,
-            remarks: Vec::new(),
-            error: None,
-            scenarios: Vec::new(),
-        }
+    pub fn new() -> Self {
+        let (harness_version, now) = (env!("CARGO_PKG_VERSION").to_owned(), k8s_openapi::jiff::Timestamp::now());
+        Self { format: FORMAT, harness_version, started: format!("{now:.0}"), ..Self::default() }
     }
 
+    /// Adds a scenario, or replaces what was known of it. They stay in the order in which they were planned.
     pub fn add(&mut self, scenario: ScenarioReport) {
         self.outcome = self.outcome.max(scenario.outcome);
+        self.scenarios.retain(|other| other.name != scenario.name);
         self.scenarios.push(scenario);
+        self.scenarios.sort_by_cached_key(|scenario| self.planned.iter().position(|name| *name == scenario.name));
     }
 
     pub fn fail(&mut self, outcome: Outcome, error: String) {
@@ -153,24 +150,66 @@ impl Report {
         self.error = Some(self.error.take().map_or(error.clone(), |earlier| format!("{earlier}\n{error}")));
     }
 
-    /// Makes the folder, and removes an earlier run's reports, which a killed run would leave standing as its own.
-    pub fn prepare(folder: &Path) -> io::Result<()> {
-        std::fs::create_dir_all(folder)?;
-        FILES.iter().try_for_each(|name| {
-            std::fs::write(folder.join(name), "").and_then(|()| std::fs::remove_file(folder.join(name)))
-        })
+    /// The report as it may be published.
+    pub fn redacted(&self, redactor: &Redactor) -> Self {
+        fn clean(value: &mut Value, redactor: &Redactor) {
+            // Our own words, which a weak secret must not garble, and objects, which have their own rules.
+            const EXEMPT: [&str; 9] =
+                ["outcome", "check", "status", "role", "tone", "change", "planned", "required", "object"];
+            match value {
+                Value::String(text) => *text = redactor.shown(text),
+                Value::Array(items) => items.iter_mut().for_each(|item| clean(item, redactor)),
+                Value::Object(fields) => {
+                    fields.get_mut("object").into_iter().for_each(|object| redactor.object(object));
+                    let free = fields.iter_mut().filter(|(key, _)| !EXEMPT.contains(&key.as_str()));
+                    free.for_each(|(_, value)| clean(value, redactor));
+                }
+                _ => {}
+            }
+        }
+        let mut value = serde_json::to_value(self).expect("a report has only text for keys");
+        clean(&mut value, redactor);
+        let mut report: Self = serde_json::from_value(value).expect("only free text has changed");
+        // Shards are matched by these.
+        report.scenarios.iter_mut().zip(&self.scenarios).for_each(|(clean, own)| clean.name.clone_from(&own.name));
+        if !report.finished {
+            let advice =
+                self.run.as_ref().map(|run| format!("; if it was killed, see `capi-harness clean --run {run}`"));
+            report.fail(Outcome::Unfinished, format!("the run has not finished{}", advice.unwrap_or_default()));
+        }
+        report
     }
 
+    /// Writes the three files, each whole or not at all. Redaction comes before any escaping, which would hide a secret.
     pub fn write(&self, folder: &Path, redactor: &Redactor) -> io::Result<()> {
-        // Before any escaping, which would hide a secret from the redactor.
-        let mut value = serde_json::to_value(self)?;
-        redactor.strings(&mut value, &["error", "skipped", "remarks", "diagnosis", "detail", "reason"]);
-        let clean: Self = serde_json::from_value(value)?;
-        let texts = [
-            serde_json::to_string_pretty(&clean)? + "\n",
-            junit::render(&clean)?,
-            clean.render().map_err(io::Error::other)?,
-        ];
-        FILES.iter().zip(texts).try_for_each(|(name, text)| std::fs::write(folder.join(name), text))
+        let report = self.redacted(redactor);
+        std::fs::create_dir_all(folder)?;
+        // An earlier verdict must not stand as this one's if the disk is full.
+        let names = ["report.html", "junit.xml", JSON];
+        let texts = [html::render(&report)?, junit::render(&report)?, serde_json::to_string_pretty(&report)? + "\n"];
+        let written = names.iter().zip(texts).try_for_each(|(name, text)| replace_file(&folder.join(name), text));
+        written.inspect_err(|_| names.iter().for_each(|name| drop(std::fs::remove_file(folder.join(name)))))
+    }
+
+    /// Such as "The run failed".
+    fn headline(&self) -> String {
+        let subject = self.shard.map_or("The run".to_owned(), |shard| format!("Shard {shard}"));
+        let words = if self.outcome == Outcome::Skipped { "tested nothing" } else { self.outcome.words() };
+        format!("{subject} {words}")
+    }
+}
+
+fn replace_file(path: &Path, text: String) -> io::Result<()> {
+    let usual = std::fs::Permissions::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(path.with_file_name("."))?;
+    file.as_file_mut().write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// `4.2 s`, or `12 min 5 s`.
+fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..100 => format!("{seconds:.1} s"),
+        whole => format!("{} min {} s", whole / 60, whole % 60),
     }
 }

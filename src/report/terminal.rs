@@ -10,6 +10,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
 
+use super::{Outcome, Report, duration};
 use crate::model::{CheckResult, Event, Judgement, Redactor, Status};
 
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -25,8 +26,8 @@ pub fn say(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
-pub fn say_error(text: &str) {
-    say(&format!("{BAD}error:{BAD:#} {text}"));
+pub fn say_error(text: &str, redactor: &Redactor) {
+    say(&format!("{BAD}error:{BAD:#} {}", redactor.shown(text)));
 }
 
 /// Shows one scenario's events on standard error. On a terminal, what is awaited takes one changing line.
@@ -39,49 +40,43 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Scenarios that run side by side each have a prefix, and no changing line.
     pub fn new(prefix: String, redactor: Redactor) -> Self {
         let style = indicatif::ProgressStyle::with_template("{wide_msg:.dim}").expect("the template is valid");
-        Self {
-            prefix,
-            started: Instant::now(),
-            last_line: Instant::now().into(),
-            awaited: ProgressBar::new_spinner().with_style(style),
-            redactor,
-        }
+        let awaited =
+            if prefix.is_empty() { ProgressBar::new_spinner().with_style(style) } else { ProgressBar::hidden() };
+        Self { prefix, started: Instant::now(), last_line: Instant::now().into(), awaited, redactor }
     }
 
     pub fn show(&self, event: &Event) {
         let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        let shown = |text: &str| self.redactor.shown(text);
         let text = match event {
-            Event::StepStarted(name) => name.clone(),
+            Event::StepStarted(name) => shown(name),
             Event::StepFinished { name, took, error } => {
                 self.awaited.set_message("");
+                let (name, took) = (shown(name), took.as_secs_f64());
                 match error {
-                    None => format!("{GOOD}done{GOOD:#} in {:.1} s: {name}", took.as_secs_f64()),
-                    Some(error) => format!("{BAD}FAILED{BAD:#} after {:.1} s: {name}: {error}", took.as_secs_f64()),
+                    None => format!("{GOOD}done{GOOD:#} in {took:.1} s: {name}"),
+                    Some(error) => format!("{BAD}FAILED{BAD:#} after {took:.1} s: {name}: {}", shown(error)),
                 }
             }
             Event::Waiting(_) if self.awaited.is_hidden() && last_line.elapsed() < LOG_PACE => return,
-            Event::Waiting(finding) if self.awaited.is_hidden() => format!("{FAINT}  {finding}{FAINT:#}"),
-            Event::Waiting(finding) => return self.awaited.set_message(self.redactor.text(finding).into_owned()),
-            Event::Quiet(lines) => format!("{NOTABLE}nothing is moving{NOTABLE:#}\n  {}", lines.join("\n  ")),
-            Event::Gap(gap) => format!("{NOTABLE}gap in watching{NOTABLE:#}: {gap}"),
-            Event::Remark(remark) => remark.clone(),
+            Event::Waiting(finding) if self.awaited.is_hidden() => format!("{FAINT}  {}{FAINT:#}", shown(finding)),
+            Event::Waiting(finding) => return self.awaited.set_message(shown(finding)),
+            Event::Quiet(lines) => format!("{NOTABLE}nothing is moving{NOTABLE:#}\n  {}", shown(&lines.join("\n  "))),
+            Event::Gap(gap) => format!("{NOTABLE}gap in watching{NOTABLE:#}: {}", shown(&gap.to_string())),
+            Event::Remark(remark) => shown(remark),
         };
-        let line = format!(
-            "{FAINT}{}{:>6.1}s{FAINT:#} {}",
-            self.prefix,
-            self.started.elapsed().as_secs_f64(),
-            self.redactor.text(&text)
-        );
+        let line = format!("{FAINT}{}{:>6.1}s{FAINT:#} {text}", self.prefix, self.started.elapsed().as_secs_f64());
         *last_line = Instant::now();
         self.awaited.suspend(|| say(&line));
     }
 }
 
 /// A table of the checks. Those with nothing to tell share a row.
-pub fn judgement(judgement: &Judgement) -> String {
-    let mut text = format!("Cluster {}\n", crate::model::one_line(&judgement.cluster));
+pub fn judgement(judgement: &Judgement, redactor: &Redactor) -> String {
+    let mut text = format!("Cluster {}\n", redactor.shown(&crate::model::one_line(&judgement.cluster)));
     let is_terse = |result: &&CheckResult| result.detail.is_empty() || result.status == Status::NotJudged;
     let (terse, told): (Vec<_>, Vec<_>) = judgement.checks.iter().partition(is_terse);
     let mut row = |status: Status, words: String| {
@@ -90,18 +85,50 @@ pub fn judgement(judgement: &Judgement) -> String {
             status if status.is_failure() => BAD,
             _ => NOTABLE,
         };
-        let _ = writeln!(text, "  {style}{status:<10}{style:#}  {words}");
+        let _ = writeln!(text, "  {style}{status:<10}{style:#}  {}", redactor.shown(&words));
     };
     told.iter().for_each(|result| row(result.status, format!("{:<15} {}", result.check, result.detail)));
-    for status in [Status::Passed, Status::NotJudged, Status::Waived] {
+    for status in [Status::Passed, Status::NotJudged, Status::Skipped, Status::Declared, Status::Waived] {
         let names: Vec<_> =
             terse.iter().filter(|result| result.status == status).map(|result| result.check.to_string()).collect();
         names.chunks(6).for_each(|names| row(status, names.join(", ")));
     }
     let gaps = judgement.gaps.iter().map(|gap| format!("gap in watching: {gap}"));
     let outages = judgement.outages.iter().map(|outage| format!("API outage: {outage}"));
-    for line in gaps.chain(outages).chain(judgement.remarks.iter().cloned()) {
-        let _ = writeln!(text, "  {line}");
+    let probes = judgement
+        .probe_outages
+        .iter()
+        .flat_map(|(name, all)| all.iter().map(move |outage| format!("outage of probe/{name}: {outage}")));
+    for line in gaps.chain(outages).chain(probes).chain(judgement.remarks.iter().cloned()) {
+        let _ = writeln!(text, "  {}", redactor.shown(&line));
     }
     text.trim_end().to_owned()
+}
+
+/// A line for each scenario of a merged report, then the failures, the differences and the verdict.
+pub fn merged(report: &Report, redactor: &Redactor) -> String {
+    let style = |outcome: Outcome| match outcome {
+        Outcome::Passed => GOOD,
+        Outcome::Skipped => NOTABLE,
+        _ => BAD,
+    };
+    let width = report.scenarios.iter().map(|scenario| scenario.name.chars().count().min(80)).max().unwrap_or_default();
+    let mut lines = Vec::new();
+    for scenario in &report.scenarios {
+        let (name, style, words) = (redactor.shown(&scenario.name), style(scenario.outcome), scenario.outcome.words());
+        let simulated = if scenario.simulated { ", simulated" } else { "" };
+        lines.push(format!("{name:<width$}  {style}{words}{style:#}, {}{simulated}", duration(scenario.seconds)));
+        let told = scenario.error.iter().cloned().chain(scenario.exemptions());
+        lines.extend(told.map(|text| format!("  {}", redactor.shown(&text).replace('\n', "\n  "))));
+    }
+    if let Some(differences) = &report.differences {
+        lines.push(format!("Against the baseline:{}", if differences.is_empty() { " no change" } else { "" }));
+        lines.extend(
+            differences.iter().map(|one| format!("  {:<16}  {}", one.change, redactor.shown(&one.to_string()))),
+        );
+    }
+    lines.extend(report.error.iter().map(|error| redactor.shown(error)));
+    let style = style(report.outcome);
+    lines.push(format!("{style}{}{style:#}", report.headline()));
+    lines.join("\n")
 }

@@ -1,9 +1,9 @@
-//! Runs one scenario: its namespace, its code, its teardown and its verdict.
+//! Runs one scenario: its namespace, its code, its evidence, its teardown and its verdict.
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-    time::Instant,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -12,17 +12,23 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Scenario,
+    evidence::Evidence,
+    lease::Heartbeat,
+    outputs::Outputs,
     plan::{Place, Plan},
     signals::Signals,
 };
 use crate::{
-    Cluster, Harness,
+    Cluster, Harness, Hook,
     cluster::Crashes,
     management::Started,
     model::{Event, Events, RUN_LABEL, with_causes},
     observe::request::retrying,
-    report::{Outcome, ScenarioReport, terminal},
+    report::{Chronicle, Outcome, ScenarioReport, terminal},
 };
+
+/// What a request that must still go out may take after a second signal.
+const LAST_REQUEST: Duration = Duration::from_secs(2);
 
 /// What every scenario of a run shares.
 pub struct Stage {
@@ -30,8 +36,10 @@ pub struct Stage {
     pub management: Started,
     pub crashes: Crashes,
     pub artifacts: PathBuf,
+    pub outputs: Outputs,
     pub signals: Signals,
-    pub is_parallel: bool,
+    /// How many scenarios run side by side.
+    pub jobs: usize,
 }
 
 pub struct Executed {
@@ -40,111 +48,236 @@ pub struct Executed {
     pub left_clusters: bool,
 }
 
+/// One scenario under way.
+struct Execution<'a> {
+    stage: &'a Stage,
+    harness: Harness,
+    report: Arc<Mutex<ScenarioReport>>,
+    clusters: Arc<Mutex<Vec<Cluster>>>,
+    started: Instant,
+}
+
 impl Stage {
     pub async fn execute(&self, scenario: &Scenario) -> Executed {
-        let (started, report) = (Instant::now(), Arc::new(Mutex::new(ScenarioReport::new(&scenario.name))));
+        let report = Arc::new(Mutex::new(ScenarioReport::new(&scenario.name, self.plan.is_simulated())));
         let clusters = Arc::<Mutex<Vec<Cluster>>>::default();
-        let harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
-        let fail = |outcome, error| report.lock().unwrap_or_else(PoisonError::into_inner).fail(outcome, error);
-
-        let has_namespace =
-            self.create_namespace(&harness).await.map_err(|error| fail(Outcome::NoEnvironment, error)).is_ok();
-        if has_namespace && let Err((outcome, error)) = self.play(scenario, &harness).await {
-            match outcome {
-                Outcome::Skipped => report.lock().unwrap_or_else(PoisonError::into_inner).skip(error),
-                _ => fail(outcome, error),
-            }
+        let mut harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
+        //KEEPS harness.keeps = self.plan.options.keep;
+        let mut execution = Execution { stage: self, harness, report, clusters, started: Instant::now() };
+        match self.signals.briefly(LAST_REQUEST, execution.create_namespace()).await {
+            Some(Ok(())) => execution.run(scenario).await,
+            Some(Err(error)) => execution.end(Outcome::NoEnvironment, error),
+            None => execution.end(Outcome::Interrupted, "interrupted by a signal".into()),
         }
-        if has_namespace && !self.plan.options.keep {
-            match self.signals.second.run_until_cancelled(self.tear_down(&harness)).await {
-                Some(Ok(())) => {}
-                Some(Err(error)) => fail(Outcome::Failed, error),
-                None => fail(Outcome::Interrupted, "a second signal ended the teardown".into()),
-            }
-        }
-        let clusters = std::mem::take(&mut *clusters.lock().unwrap_or_else(PoisonError::into_inner));
-        for cluster in clusters {
-            match cluster.finish().await {
-                Ok(judgement) => {
-                    terminal::say(&self.plan.redactor.text(&terminal::judgement(&judgement)));
-                    report.lock().unwrap_or_else(PoisonError::into_inner).judged(judgement);
-                }
-                Err(error) => fail(Outcome::NoEnvironment, with_causes(&error)),
-            }
-        }
-        let report = ScenarioReport {
-            seconds: started.elapsed().as_secs_f64(),
-            ..report.lock().unwrap_or_else(PoisonError::into_inner).clone()
-        };
-        Executed { report, left_clusters: harness.has_clusters() }
+        execution.judge().await;
+        Executed { report: execution.report(), left_clusters: execution.harness.has_clusters() }
     }
 
     fn events(&self, scenario: &str, report: Arc<Mutex<ScenarioReport>>) -> Events {
-        let prefix = if self.is_parallel { format!("{scenario} ") } else { String::new() };
+        let prefix = if self.jobs > 1 { format!("{scenario} ") } else { String::new() };
         let progress = terminal::Progress::new(prefix, self.plan.redactor.clone());
         Arc::new(move |event| {
             progress.show(event);
-            report.lock().unwrap_or_else(PoisonError::into_inner).record(event);
+            lock(&report).record(event);
         })
+    }
+}
+
+impl Execution<'_> {
+    async fn run(&mut self, scenario: &Scenario) {
+        let Stage { plan, signals, artifacts, .. } = self.stage;
+        let evidence =
+            Arc::new(Evidence::new(&self.harness, artifacts, plan.options.namespace.is_some(), signals.clone()));
+        self.collect_before_deletion(evidence.clone());
+        let heartbeat = matches!(plan.place, Place::Existing(_)).then(|| Heartbeat::start(&self.harness));
+        let in_order = async {
+            if let Err((outcome, reason)) = self.play(scenario).await {
+                self.end(outcome, reason);
+            }
+            if self.report().outcome.is_bad() || self.clusters().iter().any(has_failed) {
+                evidence.collect(&self.clusters()).await;
+            }
+            match plan.options.keep {
+                true => self.say_what_is_kept(),
+                false => self.tear_down(&evidence).await,
+            }
+        };
+        // A hook, or code that blocks its thread, may outlast the few seconds that CI leaves.
+        let deletes_in_time = async {
+            signals.delete_due.cancelled().await;
+            self.harness.send_deletes().await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = in_order => {}
+            () = deletes_in_time, if !plan.options.keep => {}
+        }
+        if let Some(heartbeat) = heartbeat {
+            heartbeat.stop().await;
+        }
+    }
+
+    /// A scenario may itself delete a cluster that has failed, before the runner hears of the failure.
+    fn collect_before_deletion(&mut self, evidence: Arc<Evidence>) {
+        let clusters = Arc::downgrade(&self.clusters);
+        self.harness.hooks.add(Hook::BeforeDelete, move |context| {
+            let mut failed = clusters.upgrade().map(|all| lock(&all).clone()).unwrap_or_default();
+            failed.retain(|cluster| cluster.name() == context.cluster && has_failed(cluster));
+            let evidence = evidence.clone();
+            async move {
+                if !failed.is_empty() {
+                    evidence.collect(&failed).await;
+                }
+                Ok(())
+            }
+        });
     }
 
     /// As a task, so that a panic is caught and a signal can end it.
-    async fn play(&self, scenario: &Scenario, harness: &Harness) -> Result<(), (Outcome, String)> {
-        let (run, context) = (scenario.run.clone(), self.context(&scenario.name, harness.clone()));
+    async fn play(&self, scenario: &Scenario) -> Result<(), (Outcome, String)> {
+        let Stage { plan, signals, .. } = self.stage;
+        let (run, context) = (scenario.run.clone(), self.stage.context(&scenario.name, self.harness.clone()));
         let mut task = AbortOnDropHandle::new(tokio::spawn(async move { run(context).await }));
-        match self.signals.first.run_until_cancelled(&mut task).await {
-            Some(Ok(Ok(()))) => Ok(()),
-            Some(Ok(Err(error))) => {
-                let outcome = match error.downcast_ref::<crate::Error>() {
-                    Some(error) if error.is_bad_input() => Outcome::BadInput,
-                    Some(crate::Error::Skipped(_)) => Outcome::Skipped,
-                    Some(crate::Error::Trace(_)) => Outcome::NoEnvironment,
-                    _ => Outcome::Failed,
-                };
-                Err((outcome, with_causes(error.as_ref())))
-            }
-            Some(Err(panicked)) => Err((Outcome::Failed, panicked.to_string())),
+        let limit = plan.options.timeout.unwrap_or(Duration::MAX);
+        let cut_short = match signals.first.run_until_cancelled(tokio::time::timeout(limit, &mut task)).await {
+            Some(Ok(Ok(Ok(())))) => return Ok(()),
+            Some(Ok(Ok(Err(error)))) => return Err((outcome_of(&error), with_causes(error.as_ref()))),
+            Some(Ok(Err(panicked))) => return Err((Outcome::Failed, panicked.to_string())),
+            Some(Err(_)) => (Outcome::Failed, format!("it did not finish in {}", kube::core::Duration::from(limit))),
             None => {
-                task.abort();
-                // It must have stopped creating before teardown looks at what there is.
-                let _ = self.signals.second.run_until_cancelled(task).await;
-                (harness.events)(&Event::Remark("interrupted; tearing down, which a second signal cuts short".into()));
-                Err((Outcome::Interrupted, "interrupted by a signal".into()))
+                self.remark("interrupted; tearing down, which a second signal cuts short".into());
+                (Outcome::Interrupted, "interrupted by a signal".into())
             }
-        }
+        };
+        task.abort();
+        // It must have stopped creating before teardown looks at what there is.
+        let _ = signals.evidence_over.run_until_cancelled(tokio::time::timeout(Duration::from_secs(60), task)).await;
+        Err(cut_short)
     }
 
-    async fn create_namespace(&self, harness: &Harness) -> Result<(), String> {
-        if self.plan.options.namespace.is_some() {
+    async fn create_namespace(&self) -> Result<(), String> {
+        if self.stage.plan.options.namespace.is_some() {
             return Ok(());
         }
-        let labels = Some([(RUN_LABEL.to_owned(), self.plan.run.clone())].into());
+        let Harness { namespace: name, run, .. } = &self.harness;
+        let labels = Some([(RUN_LABEL.to_owned(), run.clone())].into());
         let namespace = Namespace {
-            metadata: ObjectMeta { name: Some(harness.namespace.clone()), labels, ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
             ..Namespace::default()
         };
-        let (api, params) = (kube::Api::all(self.management.client.clone()), kube::api::PostParams::default());
+        let (api, params) = (kube::Api::all(self.harness.client().clone()), kube::api::PostParams::default());
         match retrying(|| api.create(&params, &namespace)).await {
             // Its name holds the run's random id, so one that exists is ours from an attempt whose reply was lost.
-            Err(error) if error.code() != Some(409) => {
-                Err(format!("cannot create the namespace {}: {error}", harness.namespace))
-            }
+            Err(error) if error.code() != Some(409) => Err(format!("cannot create the namespace {name}: {error}")),
             _ => Ok(()),
         }
     }
 
+    async fn tear_down(&self, evidence: &Evidence) {
+        let Stage { signals, outputs, .. } = self.stage;
+        let checkpoint = async {
+            // Real machines take minutes to go, and CI may kill the run meanwhile. The cause must be on disk by then.
+            if self.report().outcome.is_bad() {
+                outputs.report().add(self.report());
+                outputs.checkpoint();
+            }
+        };
+        match signals.second.run_until_cancelled(async { tokio::join!(self.delete_all(), checkpoint).0 }).await {
+            Some(Ok(())) => {}
+            Some(Err(error)) => {
+                self.end(Outcome::Failed, error);
+                if self.harness.has_clusters() {
+                    evidence.collect_undeleted(&self.clusters()).await;
+                }
+            }
+            None => {
+                let _ = tokio::time::timeout(LAST_REQUEST, self.harness.send_deletes()).await;
+                self.end(Outcome::Interrupted, "a second signal ended the wait for the teardown".into());
+            }
+        }
+    }
+
     /// The namespace goes last, and only if the clusters have, since it holds their credentials.
-    async fn tear_down(&self, harness: &Harness) -> Result<(), String> {
+    async fn delete_all(&self) -> Result<(), String> {
+        let (Stage { plan, .. }, harness) = (self.stage, &self.harness);
         let torn_down = harness.teardown().await.map_err(|error| with_causes(&error));
+        if plan.options.namespace.is_some() || harness.has_clusters() {
+            return torn_down;
+        }
+        // A hook or a plain client may have made a Cluster here, which must not lose its credentials first.
+        let strays = async {
+            harness.adopt_clusters(Some(&harness.namespace)).await?;
+            if harness.has_clusters() { harness.teardown().await } else { Ok(()) }
+        };
+        strays.await.map_err(|error| with_causes(&error))?;
         // A management cluster that we made goes as a whole.
-        if matches!(self.plan.place, Place::Existing(_))
-            && self.plan.options.namespace.is_none()
-            && !harness.has_clusters()
-        {
-            let (api, params) = (kube::Api::<Namespace>::all(self.management.client.clone()), DeleteParams::default());
+        if matches!(plan.place, Place::Existing(_)) && !harness.has_clusters() {
+            let (api, params) = (kube::Api::<Namespace>::all(harness.client().clone()), DeleteParams::default());
             let deleted = retrying(|| api.delete_opt(&harness.namespace, &params)).await;
             deleted.map_err(|error| format!("cannot delete the namespace {}: {error}", harness.namespace))?;
         }
         torn_down
     }
+
+    fn say_what_is_kept(&self) {
+        for cluster in self.clusters().iter().filter(|cluster| cluster.snapshot().cluster.is_some()) {
+            let (namespace, name) = (cluster.namespace(), cluster.name());
+            self.remark(format!(
+                "Cluster {namespace}/{name} is kept; on the management cluster, this prints its kubeconfig: \
+                 kubectl -n {namespace} get secret {name}-kubeconfig -o jsonpath='{{.data.value}}' | base64 -d"
+            ));
+        }
+    }
+
+    async fn judge(&self) {
+        let Stage { plan, signals, artifacts, .. } = self.stage;
+        let clusters = std::mem::take(&mut *lock(&self.clusters));
+        for cluster in clusters {
+            let judgement = match signals.briefly(LAST_REQUEST, cluster.finish()).await {
+                Some(Ok(judgement)) => judgement,
+                Some(Err(error)) => {
+                    self.end(Outcome::NoEnvironment, with_causes(&error));
+                    cluster.recorder().conclude().0
+                }
+                None => cluster.recorder().conclude().0,
+            };
+            terminal::say(&terminal::judgement(&judgement, &plan.redactor));
+            let report = Chronicle::of_live(judgement, artifacts);
+            lock(&self.report).judged(report);
+        }
+    }
+
+    fn report(&self) -> ScenarioReport {
+        ScenarioReport { seconds: self.started.elapsed().as_secs_f64(), ..lock(&self.report).clone() }
+    }
+
+    fn clusters(&self) -> Vec<Cluster> {
+        lock(&self.clusters).clone()
+    }
+
+    fn end(&self, outcome: Outcome, reason: String) {
+        lock(&self.report).end(outcome, reason);
+    }
+
+    fn remark(&self, remark: String) {
+        (self.harness.events)(&Event::Remark(remark));
+    }
+}
+
+fn outcome_of(error: &anyhow::Error) -> Outcome {
+    match error.downcast_ref::<crate::Error>() {
+        Some(error) if error.is_bad_input() => Outcome::BadInput,
+        Some(crate::Error::Skipped(_)) => Outcome::Skipped,
+        Some(crate::Error::Trace(_)) => Outcome::NoEnvironment,
+        _ => Outcome::Failed,
+    }
+}
+
+fn has_failed(cluster: &Cluster) -> bool {
+    cluster.recorder().read(|judge| judge.has_failed())
+}
+
+/// A scenario may panic under a lock, and its teardown must go on.
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

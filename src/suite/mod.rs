@@ -21,13 +21,20 @@
 pub mod cli;
 mod command_hook;
 mod context;
+mod evidence;
 mod execute;
+mod lease;
+mod ledger;
 mod options;
+mod outputs;
 mod plan;
 mod runner;
 pub mod scenarios;
+mod scrub;
+mod selection;
 mod signals;
 mod site;
+mod trials;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -42,8 +49,8 @@ use crate::{
     checks::Custom,
     cluster::{Hooks, Size},
     config::ScenarioSettings,
-    model::{Hook, Mismatch, Snapshot},
-    report::Outcome,
+    model::{Hook, Mismatch, Redactor, Snapshot},
+    report::{Outcome, terminal},
 };
 
 /// Checks a scenario's input before anything starts, and says which cluster it will ask for.
@@ -54,6 +61,8 @@ struct Scenario {
     name: String,
     run: Arc<dyn Fn(Context) -> BoxFuture<'static, Result<()>> + Send + Sync>,
     preflight: Option<Preflight>,
+    /// It runs only with `--ignored` or `--include-ignored`.
+    is_ignored: bool,
 }
 
 /// Where a suite runs when its command line and environment do not say.
@@ -88,6 +97,11 @@ impl Stop {
 
     fn environment(problem: impl ToString) -> Self {
         Self(Outcome::NoEnvironment, problem.to_string())
+    }
+
+    fn say(self, redactor: &Redactor) -> Outcome {
+        terminal::say_error(&self.1, redactor);
+        self.0
     }
 }
 
@@ -149,14 +163,11 @@ impl Suite {
     /// Reads the command line, and runs the scenarios that it selects.
     ///
     /// It takes libtest's filters and flags, and those of `capi-harness run`. As in any test target, a filter that
-    /// selects nothing passes, so that `cargo test FILTER` works across a workspace.
+    /// selects nothing passes, so that `cargo test FILTER` works across a workspace. A gate guards against that with
+    /// `--require`.
     #[must_use = "return it from `main`"]
     pub fn main(self) -> ExitCode {
         runner::run(self, options::Options::parse(), runner::IfNothingRuns::Pass).exit_code().into()
-    }
-
-    fn ignores(&self, scenario: &Scenario) -> bool {
-        self.only.as_ref().is_some_and(|only| !only.contains(&scenario.name))
     }
 
     fn with_preflight<F>(
@@ -173,6 +184,7 @@ impl Suite {
             name: name.to_owned(),
             run: Arc::new(move |context| run(context).boxed()),
             preflight,
+            is_ignored: false,
         });
         self
     }

@@ -1,10 +1,14 @@
 //! The runner's command line.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, builder::FalseyValueParser};
 
-use crate::{config::Backend, model::Check};
+use crate::{
+    config::Backend,
+    model::{Check, go_duration},
+    report::Shard,
+};
 
 /// Runs scenarios.
 #[derive(Clone, Debug, Parser)]
@@ -58,9 +62,25 @@ pub struct Options {
     #[arg(long, requires = "kubeconfig")]
     pub all_logs: bool,
 
-    /// Delete nothing that a scenario leaves, and keep the management cluster
+    /// Delete nothing, and keep the management cluster
     #[arg(long, env = "SKIP_RESOURCE_CLEANUP", value_parser = FalseyValueParser::new())]
     pub keep: bool,
+
+    /// Run this many scenarios side by side, on one management cluster
+    #[arg(long, short, value_name = "N", conflicts_with = "test_threads")]
+    pub jobs: Option<NonZeroUsize>,
+
+    /// Run the Ith of N equal parts of the selected scenarios; `capi-harness report` merges the parts
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    pub shard: Option<Shard>,
+
+    /// Fail if this scenario or check did not run, or was skipped, waived or simulated
+    #[arg(long, value_name = "NAME", env = "CAPI_HARNESS_REQUIRE", value_delimiter = ',')]
+    pub require: Vec<String>,
+
+    /// Fail a scenario that takes longer than this, teardown aside
+    #[arg(long, value_name = "DURATION", env = "CAPI_HARNESS_TIMEOUT", value_parser = go_duration)]
+    pub timeout: Option<Duration>,
 
     #[command(flatten, next_help_heading = "Test options")]
     pub test: libtest_mimic::Arguments,
@@ -71,4 +91,11 @@ pub struct Waivers {
     /// Waive a check; every report lists it as waived
     #[arg(long, value_name = "NAME", env = "CAPI_HARNESS_SKIP_CHECKS", value_delimiter = ',')]
     pub skip_check: Vec<Check>,
+}
+
+fn shard(text: &str) -> Result<Shard, &'static str> {
+    let shard = text
+        .split_once('/')
+        .and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
+    shard.filter(|shard| (1..=shard.count).contains(&shard.index)).ok_or("write it like 2/3; shards count from 1")
 }

@@ -31,8 +31,9 @@ pub struct Plan {
     pub options: Options,
     pub place: Place,
     pub config: Config,
-    /// The process's, with release channels resolved.
     environment: Variables,
+    /// The version that each release channel in use stands for.
+    channels: BTreeMap<String, String>,
     pub redactor: Redactor,
     pub run: String,
     /// The scenarios that their preflight skips, and why.
@@ -40,9 +41,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(suite: Suite, options: Options) -> Result<Self, Stop> {
+    pub fn new(suite: Suite, options: Options, home: Home, redactor: Redactor) -> Result<Self, Stop> {
         let environment = Variables::from_environment();
-        let (place, config) = match home(&suite, &options, &environment)? {
+        let (place, config) = match home {
             #[cfg(feature = "sandbox")]
             Home::Sandbox if options.kubeconfig.is_some() => {
                 return Err(Stop::input("--kubeconfig needs --config, for its templates"));
@@ -60,27 +61,42 @@ impl Plan {
                 (place(&options, &config, &environment)?, config)
             }
         };
-        let plan = Self {
-            suite,
-            options,
-            place,
-            config,
-            environment,
-            redactor: Redactor::default(),
-            run: random_suffix(),
-            skipped: BTreeMap::new(),
-        };
-        let variables = plan.variables("");
-        let is_credential = |name: &str| {
-            plan.config.settings.credential_variables.iter().any(|listed| listed == name)
-                || Redactor::names_credential(name)
-        };
-        let of_scenarios = plan.config.settings.scenarios.values().flat_map(|settings| &settings.variables);
-        let all = variables.iter().chain(of_scenarios.map(|(name, value)| (name.as_str(), value.as_str())));
-        // A variable such as KUBECONFIG holds a path, which is no secret.
-        all.filter(|(name, value)| is_credential(name) && !std::path::Path::new(value).exists())
-            .for_each(|(_, value)| plan.redactor.learn(value));
+        config.find_credentials(&environment, &redactor);
+        let (run, channels, skipped) = (random_suffix(), BTreeMap::new(), BTreeMap::new());
+        let mut plan = Self { suite, options, place, config, environment, channels, redactor, run, skipped };
+        plan.expand_matrix()?;
         Ok(plan)
+    }
+
+    /// Puts a scenario's cells in its place. `--flavor` picks among the matrix's flavors.
+    fn expand_matrix(&mut self) -> Result<(), Stop> {
+        let matrix = &self.config.settings.matrix;
+        let at = format!("{}:{}", self.config.path.display(), matrix.line);
+        if let Some(name) = matrix.scenarios.iter().find(|name| self.suite.names().all(|other| other != *name)) {
+            return Err(Stop::input(format!("{at}: there is no scenario {name:?} for the matrix")));
+        }
+        let is_picked = |flavor: &Option<String>| {
+            flavor.is_none() || self.options.flavor.is_none() || *flavor == self.options.flavor
+        };
+        let cells: Vec<_> = matrix.cells.iter().filter(|cell| is_picked(&cell.flavor)).collect();
+        if let Some(flavor) = self.options.flavor.as_ref().filter(|_| cells.is_empty() && !matrix.cells.is_empty()) {
+            return Err(Stop::input(format!("{at}: the matrix has no flavor {flavor:?}")));
+        }
+        let expand = |scenario: &Scenario| match matrix.scenarios.contains(&scenario.name) {
+            true => cells
+                .iter()
+                .map(|cell| Scenario { name: scenario.name.clone() + &cell.suffix, ..scenario.clone() })
+                .collect(),
+            false => vec![scenario.clone()],
+        };
+        self.suite.scenarios = self.suite.scenarios.iter().flat_map(expand).collect();
+        Ok(())
+    }
+
+    /// How many of so many scenarios run side by side.
+    pub fn jobs(&self, scenarios: usize) -> usize {
+        let asked = self.options.jobs.map(usize::from).or(self.options.test.test_threads);
+        asked.unwrap_or(if self.config.settings.parallel { scenarios } else { 1 }).clamp(1, scenarios.max(1))
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -88,15 +104,20 @@ impl Plan {
     }
 
     pub fn variables(&self, scenario: &str) -> Variables {
-        self.config.variables(scenario, &self.environment)
+        let unresolved = self.config.variables(scenario, &self.environment);
+        let resolved = |(name, value)| {
+            (name, self.channels.get(value).filter(|_| is_kubernetes_version(name)).map_or(value, String::as_str))
+        };
+        unresolved.iter().map(resolved).collect()
     }
 
     pub fn settings(&self, scenario: &str) -> ScenarioSettings {
-        self.config.settings.scenarios.get(scenario).cloned().unwrap_or_default()
+        self.config.settings.of(scenario).cloned().unwrap_or_default()
     }
 
     pub fn flavor(&self, scenario: &str) -> String {
-        let flavor = self.options.flavor.clone().or(self.settings(scenario).flavor);
+        let of_cell = self.config.settings.matrix.split(scenario).and_then(|(_, cell)| cell.flavor.clone());
+        let flavor = of_cell.or(self.options.flavor.clone()).or(self.settings(scenario).flavor);
         flavor.or(self.config.settings.flavor.clone()).unwrap_or_default()
     }
 
@@ -106,7 +127,12 @@ impl Plan {
 
     /// Short enough to begin the names of a provider's machines, and unique to this run.
     pub fn name_for(&self, scenario: &str) -> String {
-        let plain = scenario.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+        let plain = self
+            .config
+            .settings
+            .base(scenario)
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
         let stem: String = plain.skip_while(|c| !c.is_ascii_lowercase()).take(16).collect();
         format!("{}-{}", if stem.is_empty() { "e2e" } else { stem.trim_end_matches('-') }, self.run)
     }
@@ -124,7 +150,7 @@ impl Plan {
             self.config.problems().iter().filter(|problem| applies(problem.scope)).map(ToString::to_string).collect();
         let can_load = problems.is_empty();
         problems.extend(self.run_problems(installs));
-        self.resolve_release_channels().await?;
+        self.resolve_release_channels(selected).await?;
         let mut missing = BTreeSet::new();
         let mut note = |error: crate::Error| match &error {
             crate::Error::Template(template) if let Some(names) = template.missing() => {
@@ -168,7 +194,8 @@ impl Plan {
 
     fn run_problems(&self, installs: bool) -> Vec<String> {
         let path = self.config.path.display();
-        let is_known = |name: &str| self.suite.scenarios.iter().any(|scenario| scenario.name == name);
+        let is_known =
+            |name: &str| self.suite.names().any(|other| other == name || self.config.settings.base(other) == name);
         // One config may serve several suites, so only a near miss of a name is taken for a mistake.
         let is_slip = |name: &str| !is_known(name) && is_known(&name.to_lowercase().replace('_', "-"));
         let slips = self.config.settings.scenarios.iter().filter(|(name, _)| is_slip(name));
@@ -199,27 +226,32 @@ impl Plan {
         blueprint.plan().map(drop)
     }
 
-    async fn resolve_release_channels(&mut self) -> Result<(), Stop> {
-        let variables = self.variables("");
-        for (name, label) in variables
-            .iter()
-            .filter(|(name, value)| name.starts_with("KUBERNETES_VERSION") && Version::is_release_label(value))
-        {
-            let version =
-                download::text(&format!("{RELEASE_CHANNELS}/{label}.txt")).await.map_err(Stop::environment)?;
-            self.environment.set(name, version.trim());
+    async fn resolve_release_channels(&mut self, selected: &[Scenario]) -> Result<(), Stop> {
+        for scenario in selected.iter().map(|scenario| scenario.name.as_str()).chain([""]) {
+            let variables = self.variables(scenario);
+            for (_, label) in
+                variables.iter().filter(|(name, value)| is_kubernetes_version(name) && Version::is_release_label(value))
+            {
+                let version =
+                    download::text(&format!("{RELEASE_CHANNELS}/{label}.txt")).await.map_err(Stop::environment)?;
+                self.channels.insert(label.to_owned(), version.trim().to_owned());
+            }
         }
         Ok(())
     }
 }
 
+fn is_kubernetes_version(variable: &str) -> bool {
+    variable.starts_with("KUBERNETES_VERSION")
+}
+
 /// Never the sandbox by accident: a gate that passes on a stand-in is a wrong result.
-fn home(suite: &Suite, options: &Options, environment: &Variables) -> Result<Home, Stop> {
+pub fn home(suite: &Suite, options: &Options) -> Result<Home, Stop> {
     #[cfg(feature = "sandbox")]
     if options.sandbox {
         return Ok(Home::Sandbox);
     }
-    let named = options.config.clone().or(environment.non_empty("E2E_CONF_FILE").map(PathBuf::from));
+    let named = options.config.clone().or(Variables::from_environment().non_empty("E2E_CONF_FILE").map(PathBuf::from));
     named
         .map(Home::Config)
         .or(suite.home.clone())

@@ -1,33 +1,36 @@
 //! One run: select scenarios, check the input, start the management cluster, execute, tear down, report.
 
 use std::{
-    path::PathBuf,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Instant,
+    io::IsTerminal,
+    path::Path,
+    time::{Duration, Instant},
 };
 
-use libtest_mimic::{Completion, Trial};
 use tokio::runtime::Runtime;
 
 use super::{
-    Scenario, Stop, Suite,
-    execute::{Executed, Stage},
+    Stop, Suite,
+    execute::Stage,
+    ledger::{Ledger, Phase},
     options::Options,
-    plan::Plan,
+    outputs::{Outputs, cannot_write},
+    plan::{self, Plan},
+    selection::Selection,
     signals::Signals,
-    site,
+    site, trials,
 };
 use crate::{
+    Config, Variables,
     management::{Logs, Management, Setup},
     model::{Redactor, file_name},
-    report::{Outcome, Report, ScenarioReport, terminal},
+    report::{Coverage, Outcome, Report, terminal},
 };
 
 const SIMULATED: &str =
     "This run uses the sandbox: its API servers are real, and its provider and machines are simulated.";
+
+/// What removing a management cluster may still take after a second signal.
+const LAST_REMOVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfNothingRuns {
@@ -37,209 +40,248 @@ pub enum IfNothingRuns {
 }
 
 pub fn run(suite: Suite, options: Options, if_nothing_runs: IfNothingRuns) -> Outcome {
-    let placeholder =
-        |scenario: &Scenario| Trial::test(&scenario.name, || Ok(())).with_ignored_flag(suite.ignores(scenario));
-    if let Some(name) =
-        suite.only.iter().flatten().find(|name| suite.scenarios.iter().all(|other| other.name != **name))
-    {
-        terminal::say_error(&format!("`Suite::only` names {name:?}, and there is no such scenario"));
-        return Outcome::BadInput;
-    }
-    let is_selected = |scenario: &&Scenario| {
-        let trial = placeholder(scenario);
-        !options.test.is_filtered_out(&trial) && !options.test.is_ignored(&trial)
-    };
-    let selected: Vec<_> = suite.scenarios.iter().filter(is_selected).cloned().collect();
-    if options.test.list || (selected.is_empty() && if_nothing_runs == IfNothingRuns::Pass) {
-        // Neither case calls a trial, so nothing starts.
-        let _ = libtest_mimic::run(&options.test, suite.scenarios.iter().map(placeholder).collect());
-        return Outcome::Passed;
-    }
-    let ran = match selected.is_empty() {
-        true => {
-            let names: Vec<_> = suite.scenarios.iter().map(|scenario| scenario.name.as_str()).collect();
-            Err(Stop::input(format!("no scenario is selected; there are {}", names.join(", "))))
-        }
-        false => run_selected(suite, options, &selected, if_nothing_runs),
-    };
-    ran.unwrap_or_else(|Stop(outcome, problem)| {
-        terminal::say_error(&problem);
-        outcome
-    })
+    let redactor = Redactor::default();
+    Config::default().find_credentials(&Variables::from_environment(), &redactor);
+    try_run(suite, options, if_nothing_runs, &redactor).unwrap_or_else(|stop| stop.say(&redactor))
 }
 
-fn run_selected(
-    suite: Suite,
+fn try_run(
+    mut suite: Suite,
     options: Options,
-    selected: &[Scenario],
     if_nothing_runs: IfNothingRuns,
+    redactor: &Redactor,
 ) -> Result<Outcome, Stop> {
-    let artifacts = match (std::env::var_os("NEXTEST"), selected) {
+    suite.settle_defaults()?;
+    let home = plan::home(&suite, &options);
+    let has_home = home.is_ok();
+    // A matrix in the config has a say in the names. Listing them must work without one too.
+    let plan = home.and_then(|home| Plan::new(suite.clone(), options.clone(), home, redactor.clone()));
+    let suite = plan.as_ref().map_or(&suite, |plan| &plan.suite);
+    let selection = Selection::new(suite, &options);
+    let is_idle = selection.planned.is_empty() && options.require.is_empty();
+    if options.test.list || (is_idle && if_nothing_runs == IfNothingRuns::Pass) {
+        selection.show(&options);
+        return Ok(Outcome::Passed);
+    }
+    let (names, required) = (suite.names().collect::<Vec<_>>().join(", "), suite.requirements(&options.require));
+    let plan = match plan {
+        Ok(_) if is_idle => return Err(Stop::input(format!("no scenario is selected; there are {names}"))),
+        Err(stop) if !has_home => return Err(stop),
+        plan => plan,
+    };
+
+    let (artifacts, coverage) = match (std::env::var_os("NEXTEST"), &selection.own[..]) {
         // Each scenario is then a run of its own.
-        (Some(_), [only]) => options.artifacts.join(file_name(&only.name)),
-        _ => options.artifacts.clone(),
+        (Some(_), [only]) => (options.artifacts.join(file_name(&only.name)), Coverage::Part),
+        _ => (options.artifacts.clone(), if options.shard.is_some() { Coverage::Part } else { Coverage::Whole }),
     };
-    let plan = Plan::new(suite, options)?;
-    let cannot_write =
-        |error| Stop::environment(format!("cannot write to the artifacts folder {}: {error}", artifacts.display()));
-    Report::prepare(&artifacts).map_err(cannot_write)?;
-    let redactor = plan.redactor.clone();
+    let report = Report {
+        run: plan.as_ref().ok().map(|plan| plan.run.clone()),
+        simulated: plan.as_ref().is_ok_and(Plan::is_simulated),
+        shard: options.shard,
+        planned: selection.planned.clone(),
+        ..Report::new()
+    };
+    let outputs = Outputs::begin(&artifacts, redactor.clone(), report)?;
+    let conducted = plan.and_then(|plan| {
+        outputs.report().required = required?;
+        conduct(plan, &selection, &outputs)
+    });
+    match conducted {
+        Err(stop) => outputs.fail(stop),
+        Ok(()) => {
+            let unmet = outputs.report().unmet_requirements(coverage);
+            unmet.into_iter().for_each(|problem| outputs.fail(Stop(Outcome::Failed, problem)));
+        }
+    }
+    let has_tested_nothing = outputs.report().outcome == Outcome::Skipped && coverage == Coverage::Whole;
+    if has_tested_nothing && if_nothing_runs != IfNothingRuns::Pass {
+        outputs.fail(Stop::input("nothing ran: every selected scenario was skipped"));
+    }
+    Ok(outputs.conclude())
+}
+
+fn conduct(plan: Plan, selection: &Selection, outputs: &Outputs) -> Result<(), Stop> {
     let runtime = Runtime::new().map_err(Stop::environment)?;
-    let run = Run {
-        report: Arc::new(Mutex::new(Report::new(plan.is_simulated()))),
-        redactor: redactor.clone(),
-        artifacts: artifacts.clone(),
-    };
-    if plan.is_simulated() {
-        run.remark(SIMULATED.to_owned());
-    }
-    if let Err(Stop(outcome, problem)) = run.conduct(&runtime, plan, selected) {
-        terminal::say_error(&redactor.text(&problem));
-        run.report().fail(outcome, problem);
-    }
-    // A wait for another run's turn cannot be cancelled.
-    runtime.shutdown_background();
-    let mut report = run.report();
-    if report.outcome == Outcome::Skipped && if_nothing_runs != IfNothingRuns::Pass {
-        let problem = "nothing ran: every selected scenario was skipped";
-        terminal::say_error(problem);
-        report.fail(Outcome::BadInput, problem.into());
-    }
-    report.write(&artifacts, &redactor).map_err(cannot_write)?;
-    terminal::say(&format!("Reports and traces are in {}", artifacts.display()));
-    Ok(report.outcome)
+    let signals = runtime.block_on(async { Signals::listen() }).map_err(Stop::environment)?;
+    let conducted = Run { runtime: &runtime, outputs, signals }.conduct(plan, selection);
+    // Tasks that write artifacts end here. A wait for another run's turn cannot be cancelled.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    conducted
 }
 
-#[derive(Clone)]
-struct Run {
-    report: Arc<Mutex<Report>>,
-    redactor: Redactor,
-    artifacts: PathBuf,
+struct Run<'a> {
+    runtime: &'a Runtime,
+    outputs: &'a Outputs,
+    signals: Signals,
 }
 
-impl Run {
-    fn report(&self) -> std::sync::MutexGuard<'_, Report> {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn remark(&self, remark: String) {
-        terminal::say(&self.redactor.text(&remark));
-        self.report().remarks.push(remark);
-    }
-
-    fn conduct(&self, runtime: &Runtime, mut plan: Plan, selected: &[Scenario]) -> Result<(), Stop> {
-        let signals = runtime.block_on(async { Signals::listen() }).map_err(Stop::environment)?;
-        let interrupted = || Stop(Outcome::Interrupted, "interrupted by a signal".into());
-        let prepare = async {
-            let providers = plan.check(selected).await?;
-            Ok((
-                providers,
-                site::take_turn(&plan, || terminal::say("waiting for another run of this config to finish")).await?,
-            ))
-        };
-        let (providers, _turn) =
-            runtime.block_on(signals.first.run_until_cancelled(prepare)).ok_or_else(interrupted)??;
-        if plan.skipped.len() == selected.len() {
-            self.trials(&plan, 1, |_| unreachable!("every scenario is skipped"));
+impl Run<'_> {
+    fn conduct(&self, mut plan: Plan, selection: &Selection) -> Result<(), Stop> {
+        if plan.is_simulated() {
+            self.outputs.remark(SIMULATED.to_owned());
+        }
+        let providers = self.unless_interrupted(plan.check(&selection.own))?;
+        if plan.skipped.len() == selection.own.len() {
+            trials::skip_all(&plan, selection, self.outputs);
             return Ok(());
         }
-        providers.iter().for_each(|provider| self.remark(format!("provider {} {}", provider.label, provider.version)));
-        let run = self.clone();
+        redact_panics(plan.redactor.clone());
+        let waiting = || terminal::say("waiting for another run of this config to finish");
+        let _turn = self.unless_interrupted(site::take_turn(&plan, waiting))?;
+        terminal::say(&format!("the id of this run is {}", plan.run));
+        for provider in &providers {
+            self.outputs.remark(format!("provider {} {}", provider.label, provider.version));
+            self.outputs.report().providers.insert(provider.label.clone(), provider.version.to_string());
+        }
+        let outputs = self.outputs.clone();
         let setup = Setup {
             providers,
             cert_manager: plan.config.settings.cert_manager.clone(),
             deadline: plan.deadlines("").controllers,
-            logs: Logs::new(&self.artifacts, self.redactor.clone()),
+            logs: Logs::new(&self.outputs.folder, self.outputs.redactor.clone()),
             run: plan.run.clone(),
-            remark: Box::new(move |remark| run.remark(remark)),
+            remark: Box::new(move |remark| outputs.remark(remark)),
         };
-        let (mut management, keep, began) = (site::management(&plan)?, plan.options.keep, Instant::now());
-        let started = runtime.block_on(signals.first.run_until_cancelled(management.start(&setup)));
-        let executed =
-            started.ok_or_else(interrupted).and_then(|started| started.map_err(Stop::environment)).map(|started| {
-                self.remark(format!("the management cluster was ready in {:.1} s", began.elapsed().as_secs_f64()));
-                let threads = plan.options.test.test_threads.unwrap_or(if plan.config.settings.parallel {
-                    selected.len()
-                } else {
-                    1
-                });
-                let (crashes, artifacts, is_parallel) = (setup.logs.crashes(), self.artifacts.clone(), threads > 1);
-                self.execute(
-                    runtime,
-                    Stage { plan, management: started, crashes, artifacts, signals: signals.clone(), is_parallel },
-                    threads,
-                )
-            });
-        let left_clusters = executed.as_ref().is_ok_and(|left| *left);
-        let released = runtime.block_on(self.release(&mut *management, keep, left_clusters));
-        executed.and(released)?;
-        if signals.first.is_cancelled() { Err(interrupted()) } else { Ok(()) }
-    }
-
-    /// Returns whether any cluster was left.
-    fn execute(&self, runtime: &Runtime, stage: Stage, threads: usize) -> bool {
-        let (stage, left, handle) = (Arc::new(stage), Arc::new(AtomicBool::new(false)), runtime.handle().clone());
-        let execute = {
-            let (stage, left) = (stage.clone(), left.clone());
-            move |scenario: &Scenario| {
-                if stage.signals.first.is_cancelled() {
-                    return ScenarioReport::skipped(&scenario.name, "the run was interrupted before it began");
-                }
-                // libtest has begun a line with the scenario's name.
-                terminal::say("");
-                let Executed { report, left_clusters } = handle.block_on(stage.execute(scenario));
-                left.fetch_or(left_clusters, Ordering::Relaxed);
-                report
-            }
-        };
-        if self.trials(&stage.plan, threads, execute).has_failed() && self.report().outcome <= Outcome::Passed {
-            self.report().fail(Outcome::Failed, "the runner itself panicked".into());
-            return true;
+        let (mut management, mut ledger) = (site::management(&plan)?, Ledger::begin(&plan)?);
+        let (keep, began, mut kubeconfig) = (plan.options.keep, Instant::now(), None);
+        let started = self.unless_interrupted(async { management.start(&setup).await.map_err(Stop::environment) });
+        let left_clusters = started.and_then(|started| {
+            self.outputs.remark(format!("the management cluster was ready in {:.1} s", began.elapsed().as_secs_f64()));
+            self.outputs.redactor.learn(&std::fs::read_to_string(&started.kubeconfig).unwrap_or_default());
+            ledger.enter(Phase::Testing)?;
+            kubeconfig = Some(started.kubeconfig.clone());
+            let (outputs, signals) = (self.outputs.clone(), self.signals.clone());
+            let (crashes, artifacts) = (setup.logs.crashes(), outputs.folder.clone());
+            let jobs = plan.jobs(selection.own.len());
+            let stage = Stage { plan, management: started, crashes, artifacts, outputs, signals, jobs };
+            Ok(trials::execute_all(self.runtime.handle(), stage, selection))
+        });
+        let left_clusters = left_clusters.map_err(|stop| self.outputs.fail(stop)).unwrap_or(false);
+        if self.signals.first.is_cancelled() && self.outputs.report().outcome != Outcome::Interrupted {
+            self.outputs.fail(interrupted());
         }
-        left.load(Ordering::Relaxed)
+        if let Some(problem) = setup.logs.failure() {
+            self.outputs.fail(cannot_write(&self.outputs.folder, &problem));
+        }
+        self.outputs.checkpoint();
+        match keep || left_clusters {
+            true => self.keep(&mut *management, ledger, keep, kubeconfig.as_deref()),
+            false => self.remove(&mut *management, ledger),
+        }
     }
 
-    fn trials(
-        &self,
-        plan: &Plan,
-        threads: usize,
-        execute: impl Fn(&Scenario) -> ScenarioReport + Clone + Send + 'static,
-    ) -> libtest_mimic::Conclusion {
-        let trial = |scenario: &Scenario| {
-            let (run, own, execute) = (self.clone(), scenario.clone(), execute.clone());
-            let skipped =
-                plan.skipped.get(&scenario.name).map(|reason| ScenarioReport::skipped(&scenario.name, reason));
-            let trial = Trial::ignorable_test(&scenario.name, move || {
-                let report = skipped.unwrap_or_else(|| execute(&own));
-                let ending = match (&report.error, &report.skipped) {
-                    (Some(error), _) => Err(run.redactor.text(error).into()),
-                    (None, Some(reason)) => Ok(Completion::ignored_with(run.redactor.text(reason))),
-                    (None, None) => Ok(Completion::Completed),
-                };
-                run.report().add(report);
-                ending
-            });
-            trial.with_ignored_flag(plan.suite.ignores(scenario))
-        };
-        let arguments = libtest_mimic::Arguments { test_threads: Some(threads), ..plan.options.test.clone() };
-        libtest_mimic::run(&arguments, plan.suite.scenarios.iter().map(trial).collect())
+    fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
+        self.runtime.block_on(self.signals.first.run_until_cancelled(work)).ok_or_else(interrupted)?
     }
 
     /// Removing the management cluster of a cluster that still exists would leak its machines.
-    async fn release(&self, management: &mut dyn Management, keep: bool, left_clusters: bool) -> Result<(), Stop> {
-        if keep || left_clusters {
-            let reason = if keep { "as asked" } else { "since a cluster could not be deleted" };
-            match management.keep() {
-                Some(how) => {
-                    self.remark(format!("the management cluster is kept, {reason}; {how}"));
-                    return Ok(());
+    fn keep(
+        &self,
+        management: &mut dyn Management,
+        mut ledger: Ledger,
+        as_asked: bool,
+        kubeconfig: Option<&Path>,
+    ) -> Result<(), Stop> {
+        let clean = format!("`capi-harness clean --run {}`", ledger.entry.run);
+        match self.runtime.block_on(async { management.keep() }) {
+            Some(how) if as_asked => {
+                self.outputs.remark(format!("the management cluster is kept, as asked; {how}; {clean} removes it all"));
+                ledger.enter(Phase::Kept)
+            }
+            Some(how) => Err(Stop(
+                Outcome::Failed,
+                format!("a cluster was not deleted, so its management cluster is kept; {how}; {clean} tries again"),
+            )),
+            None => {
+                match kubeconfig.filter(|_| as_asked) {
+                    Some(kubeconfig) if std::io::stdin().is_terminal() => self.hold(kubeconfig),
+                    Some(_) => self
+                        .outputs
+                        .remark("the sandbox ends with this process; only on a terminal is it held open".into()),
+                    None => {}
                 }
-                None if left_clusters && !self.report().simulated => {
-                    self.remark("a cluster is left, and its management cluster ends with this process: remove its machines by hand".into());
-                }
-                None => {}
+                self.remove(management, ledger)
             }
         }
-        management.stop().await.map_err(Stop::environment)
+    }
+
+    /// The sandbox's provider is a part of this process.
+    fn hold(&self, kubeconfig: &Path) {
+        terminal::say(&format!(
+            "the sandbox is kept until Ctrl-C; reach it with --kubeconfig {}",
+            kubeconfig.display()
+        ));
+        let next = if self.signals.first.is_cancelled() { &self.signals.second } else { &self.signals.first };
+        self.runtime.block_on(next.cancelled());
+    }
+
+    fn remove(&self, management: &mut dyn Management, mut ledger: Ledger) -> Result<(), Stop> {
+        // A full disk must not stop the removal.
+        let _ = ledger.enter(Phase::Bare);
+        let left = |problem: &str| Stop::environment(format!("{problem}; `capi-harness clean` removes what is left"));
+        let stopped = self.runtime.block_on(self.signals.briefly(LAST_REMOVAL, management.stop()));
+        stopped
+            .ok_or_else(|| left("a second signal ended the removal of the management cluster"))?
+            .map_err(|error| left(&error.to_string()))?;
+        ledger.close()
+    }
+}
+
+/// The usual hook would print a secret in a panic's message.
+fn redact_panics(redactor: Redactor) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let stack = std::backtrace::Backtrace::capture();
+        let is_captured = stack.status() == std::backtrace::BacktraceStatus::Captured;
+        terminal::say(&redactor.shown(&if is_captured { format!("{panic}\n{stack}") } else { panic.to_string() }));
+    }));
+}
+
+fn interrupted() -> Stop {
+    Stop(Outcome::Interrupted, "interrupted by a signal".into())
+}
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use clap::Parser;
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+
+    /// The outcome and the JUnit report of a suite whose one scenario does not apply.
+    fn run_skipped(flags: &[&str], if_nothing_runs: IfNothingRuns) -> (Outcome, String) {
+        let suite = Suite::new().with_preflight(
+            "pools",
+            async |_| unreachable!(),
+            Some(|_, _| Err(crate::Error::Skipped("no pools".into()))),
+        );
+        let folder = tempfile::tempdir().unwrap();
+        let arguments = ["e2e", "--sandbox", "--artifacts", folder.path().to_str().unwrap()];
+        let outcome = run(suite, Options::parse_from([&arguments, flags].concat()), if_nothing_runs);
+        let junit =
+            walkdir::WalkDir::new(folder.path()).into_iter().flatten().find(|entry| entry.file_name() == "junit.xml");
+        (outcome, std::fs::read_to_string(junit.unwrap().path()).unwrap())
+    }
+
+    #[test]
+    fn a_preflight_skips_its_scenario_without_starting_anything() {
+        let (outcome, junit) = run_skipped(&[], IfNothingRuns::Pass);
+        assert_eq!((outcome, junit.contains(r#"<skipped message="no pools"/>"#)), (Outcome::Skipped, true), "{junit}");
+    }
+
+    #[test]
+    fn under_cargo_a_required_scenario_may_not_be_skipped_or_filtered_out() {
+        for (flags, words) in [
+            (&["--require", "pools"][..], "pools was skipped"),
+            (&["--require", "pools", "other"], "pools did not run"),
+        ] {
+            let (outcome, junit) = run_skipped(flags, IfNothingRuns::Pass);
+            assert_eq!((outcome, junit.contains(words)), (Outcome::Failed, true), "{junit}");
+        }
+    }
+
+    #[test]
+    fn on_the_command_line_a_run_that_skips_everything_is_bad_usage() {
+        assert_eq!(run_skipped(&[], IfNothingRuns::Refuse).0, Outcome::BadInput);
     }
 }

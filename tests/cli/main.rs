@@ -3,6 +3,9 @@
 #[path = "../support/command.rs"]
 mod command;
 mod config;
+mod forms;
+mod matrix;
+mod merge;
 mod render;
 mod replay;
 mod run;

@@ -9,7 +9,7 @@ use crate::{
     support::{assert_contains, in_project, read_trace},
 };
 
-fn text_of(fixture: &str) -> String {
+pub fn text_of(fixture: &str) -> String {
     read_trace(&in_project(&format!("tests/fixtures/{fixture}.jsonl.gz")))
         .iter()
         .map(|line| format!("{line}\n"))
@@ -89,19 +89,4 @@ fn what_cannot_be_judged_whole_is_refused() {
     replay(text.replacen("\"format\":1", "\"format\":99", 1), &[]).assert(2, "the trace has format 99");
     replay(text.clone() + &text_of("healthy/sandbox-kubeadm"), &[]).assert(2, "is a second Cluster");
     replay(gzip(&"x".repeat(17 << 20)), &[]).assert(2, "line 1: it is longer than 16 MiB");
-}
-
-#[test]
-fn reports_keep_a_clusters_text_inert() {
-    let text = text_of("faults/machine-fails")
-        .replace("the host cannot be started", r"<script>x</script>\u001b[2J\n::error::y");
-    let folder = folder_with(&[("trace", &text)]);
-    let result = ran(&mut harness(folder.path(), &["replay", "trace", "--artifacts", "out"]));
-    result.assert(1, "<script>x</script> [2J ::error::y");
-    let read = |name: &str| std::fs::read_to_string(folder.path().join("out").join(name)).unwrap();
-    for name in ["junit.xml", "report.html"] {
-        assert!(read(name).contains("terminal-failure") && !read(name).contains("<script>"), "{name}");
-    }
-    let report: serde_json::Value = serde_json::from_str(&read("report.json")).unwrap();
-    assert_eq!((&report["format"], &report["outcome"]), (&1.into(), &"failed".into()));
 }

@@ -2,7 +2,7 @@
 
 use pretty_assertions::assert_eq;
 
-use crate::command::{Ran, folder_with, harness, ran};
+use crate::command::{Ran, folder_with, harness, ran, report_in};
 
 /// With binaries that are not there, a run that got as far as starting something would exit 3.
 fn run(arguments: &[&str], variables: &[(&str, &str)]) -> Ran {
@@ -19,7 +19,9 @@ fn run(arguments: &[&str], variables: &[(&str, &str)]) -> Ran {
 
 #[test]
 fn listing_starts_nothing() {
-    assert_eq!(run(&["--sandbox", "--list", "--format", "terse"], &[]).text, "quick-start: test\nlifecycle: test\n");
+    let listed = run(&["--sandbox", "--list", "--format", "terse"], &[]);
+    listed.assert(0, "quick-start: test\nlifecycle: test\n");
+    assert_eq!(listed.text.lines().find(|line| !line.ends_with(": test")), None);
 }
 
 #[test]
@@ -67,4 +69,39 @@ fn a_missing_environment_exits_3_and_says_what_to_do() {
     let variables = [("CORE_NAMESPACE", "n"), ("SIZE", "s"), ("ZONE", "z")];
     run(&["--config", "config.yaml", "quick-start"], &variables).assert(3, "kind is not installed; install it");
     run(&["--sandbox", "--artifacts", "config.yaml/out"], &[]).assert(3, "cannot write to the artifacts folder");
+}
+
+#[test]
+fn a_requirement_must_name_something_and_a_filter_cannot_dodge_it() {
+    run(&["--sandbox", "lifecycle", "--require", "etdc"], &[])
+        .assert(2, "--require etdc: no scenario or check has this name");
+    run(&["--sandbox", "lifecyle"], &[("CAPI_HARNESS_REQUIRE", "lifecycle,etcd")])
+        .assert(1, "the required check etcd was never judged");
+}
+
+#[test]
+fn a_run_that_cannot_start_replaces_an_earlier_runs_verdict() {
+    let folder = folder_with(&[("_artifacts/report.json", r#"{"outcome": "passed"}"#)]);
+    ran(&mut harness(folder.path(), &["run", "--config", "absent.yaml"])).assert(2, "cannot be read");
+    assert_eq!(report_in(&folder.path().join("_artifacts"))["outcome"], "bad-input");
+}
+
+#[test]
+fn a_problem_that_quotes_a_credential_does_not_show_it() {
+    let config = "variables: {DB_PASSWORD: in-the-file}\ncapiHarness: {credentialVariables: [SEAT], skipChecks: ['${SEAT}', in-the-file]}";
+    let folder = folder_with(&[("c.yaml", config)]);
+    for command in ["check", "run"] {
+        let result = ran(harness(folder.path(), &[command, "--config", "c.yaml"]).env("SEAT", "from-outside"));
+        result.assert(2, "there is no check \"[redacted]\"");
+        assert!(!result.text.contains("in-the-file") && !result.text.contains("from-outside"), "{}", result.text);
+    }
+}
+
+#[test]
+fn clean_needs_a_run_that_it_can_find() {
+    let clean = |arguments: &[&str]| ran(harness(folder_with(&[]).path(), &["clean"]).args(arguments));
+    clean(&[]).assert(0, "no run has left anything");
+    clean(&["--run", "x7k2pq"]).assert(2, "no record of a run x7k2pq");
+    clean(&["--kubeconfig", "k"]).assert(2, "--run <ID>");
+    clean(&["--kubeconfig", "k", "--run", "a,b!=c"]).assert(2, "only lower-case letters");
 }

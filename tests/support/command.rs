@@ -13,13 +13,19 @@ pub struct Ran {
 
 /// The command, without the settings that the developer's own environment may hold.
 pub fn harness(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_capi-harness"));
+    isolated(Path::new(env!("CARGO_BIN_EXE_capi-harness")), folder, arguments)
+}
+
+/// Its record of runs is its own, so that `clean` never meets another test's.
+pub fn isolated(program: &Path, folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     let needed =
         ["PATH", "HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "CAPI_HARNESS_CACHE", "CAPI_HARNESS_BINARIES"];
     command
         .args(arguments)
         .current_dir(folder)
         .env_clear()
+        .env("CAPI_HARNESS_STATE", folder.join("state"))
         .envs(std::env::vars().filter(|(name, _)| needed.contains(&name.as_str())));
     command
 }
@@ -55,4 +61,14 @@ pub fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
         std::fs::write(path, text).unwrap();
     }
     folder
+}
+
+/// The `report.json` in a folder, which must hold the other two reports as well.
+#[track_caller]
+pub fn report_in(folder: &Path) -> serde_json::Value {
+    let read = |name| std::fs::read_to_string(folder.join(name)).unwrap();
+    assert!(
+        read("junit.xml").trim_end().ends_with("</testsuites>") && read("report.html").trim_end().ends_with("</html>")
+    );
+    serde_json::from_str(&read("report.json")).unwrap()
 }

@@ -83,6 +83,23 @@ pub struct Settings {
     pub tunnel_image: Option<Text>,
     pub parallel: Option<bool>,
     pub scenarios: Map<Spanned<Scenario>>,
+    pub matrix: Option<Spanned<Matrix>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Matrix {
+    pub scenarios: List<Text>,
+    pub flavors: List<Text>,
+    pub versions: List<Spanned<VersionPair>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VersionPair {
+    pub from: Option<Text>,
+    pub to: Option<Text>,
+    pub variables: Map<Text>,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! The Go framework's e2e config, read whole, with our own settings under one extra key.
 
 mod file;
+mod matrix;
 mod providers;
 mod reader;
 mod settings;
@@ -19,7 +20,7 @@ use serde::de::DeserializeOwned;
 pub use settings::{Backend, CertManager, ScenarioSettings, Settings};
 
 use super::{Deadlines, Template, Templates, TextSource, Variables, yaml};
-use crate::model::{Version, go_duration};
+use crate::model::{Redactor, Version, go_duration};
 
 /// A config that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -94,17 +95,36 @@ impl Config {
     /// The deadlines of one scenario: its own intervals, then the `default/` ones, then ours.
     pub fn deadlines(&self, scenario: &str) -> Deadlines {
         let interval = |name: &str| {
-            [scenario, "default"].iter().find_map(|spec| self.intervals.get(&format!("{spec}/{name}"))).copied()
+            [scenario, self.settings.base(scenario), "default"]
+                .iter()
+                .find_map(|spec| self.intervals.get(&format!("{spec}/{name}")))
+                .copied()
         };
         Deadlines { stall: self.settings.stall, ..Deadlines::from_intervals(interval) }
     }
 
-    /// `environment`, then the scenario's own variables, then the config's.
+    /// Those of its cell in the matrix, then `environment`, then the scenario's own variables, then the config's.
     pub fn variables(&self, scenario: &str, environment: &Variables) -> Variables {
         let mut variables = environment.clone();
-        let own = self.settings.scenarios.get(scenario).into_iter().flat_map(|settings| &settings.variables);
+        let own = self.settings.of(scenario).into_iter().flat_map(|settings| &settings.variables);
         own.chain(&self.variables).for_each(|(name, value)| variables.set_default(name, value));
+        let of_cell = self.settings.matrix.split(scenario).into_iter().flat_map(|(_, cell)| &cell.variables);
+        of_cell.for_each(|(name, value)| variables.set(name, value));
         variables
+    }
+
+    /// Teaches the redactor every variable that is listed as a credential, or is named like one.
+    pub(crate) fn find_credentials(&self, environment: &Variables, redactor: &Redactor) {
+        let Settings { scenarios, matrix, credential_variables: listed, .. } = &self.settings;
+        let maps = scenarios.values().map(|own| &own.variables).chain(matrix.cells.iter().map(|cell| &cell.variables));
+        let own = maps.chain([&self.variables]).flatten().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in environment.iter().chain(own) {
+            // A variable such as KUBECONFIG holds a path, which is no secret.
+            let is_path = || value.contains(['/', '.']) && Path::new(value).exists();
+            if listed.iter().any(|listed| listed == name) || (Redactor::names_credential(name) && !is_path()) {
+                redactor.learn(value);
+            }
+        }
     }
 
     /// [`Self::problems`], and those within the templates that it names.

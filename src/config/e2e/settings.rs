@@ -11,6 +11,7 @@ use serde_saphyr::Spanned;
 use super::{
     Scope,
     file::{self, List, Map, Text},
+    matrix::Matrix,
     reader::{Reader, choose},
 };
 use crate::model::{Check, Hook, Limits, go_duration};
@@ -55,6 +56,20 @@ pub struct Settings {
     pub tunnel_image: Option<String>,
     pub parallel: bool,
     pub scenarios: BTreeMap<String, ScenarioSettings>,
+    pub matrix: Matrix,
+}
+
+impl Settings {
+    /// A scenario's name, without its cell of the matrix.
+    pub fn base<'a>(&self, scenario: &'a str) -> &'a str {
+        self.matrix.split(scenario).map_or(scenario, |(base, _)| base)
+    }
+
+    /// The most specific entry: that of `lifecycle/k3s/v1.31.4-v1.32.4`, of `lifecycle/k3s`, or of `lifecycle`.
+    pub fn of(&self, scenario: &str) -> Option<&ScenarioSettings> {
+        let mut names = std::iter::successors(Some(scenario), |name| Some(name.rsplit_once('/')?.0));
+        names.find_map(|name| self.scenarios.get(name))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -91,6 +106,7 @@ impl Reader<'_> {
                 .collect(),
             tunnel_image: self.optional(&file.tunnel_image),
             parallel: file.parallel.unwrap_or(false),
+            matrix: file.matrix.as_ref().map(|matrix| self.matrix(matrix)).unwrap_or_default(),
             ..Settings::default()
         };
         for (label, text) in file.binaries.iter().flatten() {

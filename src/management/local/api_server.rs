@@ -16,6 +16,7 @@ use tokio::{process::Command, time::Instant};
 use super::{
     Authority, Binaries,
     process::{Process, free_port},
+    revival::{Launch, Recipe},
 };
 use crate::{
     management::{Doing, Result, SetupError, connect, download, private_folder, tool, write},
@@ -108,6 +109,17 @@ impl ApiServer {
         Ok(())
     }
 
+    pub(super) fn recipe(&self, managers: Vec<(Launch, Option<u16>)>) -> Recipe {
+        let servers = [self.etcd.launch.clone(), self.server.launch.clone()];
+        let controllers = self.controllers.as_ref().map(|process| process.launch.clone());
+        Recipe { kubeconfig: self.kubeconfig.clone(), servers, managers, controllers }
+    }
+
+    /// Leaves its data and keys behind when it stops.
+    pub(super) fn keep_files(&mut self) {
+        self.launcher.work.disable_cleanup(true);
+    }
+
     async fn wait_until_ready(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
@@ -167,7 +179,7 @@ impl Launcher {
         let mut command = Command::new(self.binaries.path(program));
         // etcd would read the config's ETCD_ variables as its own flags.
         command.args(flags.split_whitespace()).env_clear().current_dir(self.work.path());
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        command.stdout(Stdio::null()).stderr(log);
         Process::spawn(command).await
     }
 

@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Authority,
     process::{Process, free_port},
+    revival::Launch,
 };
 use crate::{
     cluster::manifest::{self, text},
@@ -55,7 +56,7 @@ pub struct Running {
     log: AbortOnDropHandle<Vec<String>>,
     process: Process,
     webhook_port: Option<u16>,
-    _work: TempDir,
+    work: TempDir,
 }
 
 impl Manager {
@@ -124,7 +125,7 @@ impl Manager {
             Ok((reader, writer.try_clone()?, writer))
         };
         let (output, stdout, stderr) = pipe().doing("make a pipe")?;
-        self.command.env("KUBECONFIG", kubeconfig).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+        self.command.env("KUBECONFIG", kubeconfig).stdout(stdout).stderr(stderr);
         let (process, logs, origin) = (Process::spawn(self.command).await?, logs.clone(), self.origin);
         let name = origin.deployment.clone();
         let log = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -132,7 +133,7 @@ impl Manager {
             logs.report(&origin, ["its process ended".to_owned()].into_iter().chain(tail.clone()).collect(), None);
             tail
         }));
-        Ok(Running { name, log, process, webhook_port: self.webhook_port, _work: self.work })
+        Ok(Running { name, log, process, webhook_port: self.webhook_port, work: self.work })
     }
 }
 
@@ -151,6 +152,15 @@ impl Running {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
         Ok(())
+    }
+
+    pub fn launch(&self) -> (Launch, Option<u16>) {
+        (self.process.launch.clone(), self.webhook_port)
+    }
+
+    /// Leaves its certificates behind when it stops.
+    pub fn keep_files(&mut self) {
+        self.work.disable_cleanup(true);
     }
 
     pub async fn stop(mut self) {

@@ -3,8 +3,8 @@
 mod api_server;
 mod binaries;
 mod manager;
-
 mod process;
+mod revival;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -52,6 +52,7 @@ impl Management for Local {
                 .await?;
             // Only now, since the garbage collector lists every kind at its start, some through the webhooks.
             server.start_controllers(&[]).await?;
+            server.recipe(self.managers.iter().map(Running::launch).collect()).save(&tempfile::env::temp_dir())?;
             Ok(Started {
                 client: server.client().clone(),
                 kubeconfig: server.kubeconfig().to_owned(),
@@ -74,7 +75,18 @@ impl Management for Local {
         .boxed()
     }
 
+    /// These processes die with this one, so others take their place.
     fn keep(&mut self) -> Option<String> {
-        None
+        self.server.as_mut()?.keep_files();
+        self.managers.iter_mut().for_each(Running::keep_files);
+        let work = tempfile::env::temp_dir();
+        let restart = async {
+            self.stop().await?;
+            Self::revive(&work).await
+        };
+        match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(restart)) {
+            Ok(kubeconfig) => Some(format!("reach it with --kubeconfig {}", kubeconfig?.display())),
+            Err(error) => Some(format!("its data is in {}, though it does not run: {error}", work.display())),
+        }
     }
 }

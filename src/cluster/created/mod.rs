@@ -1,5 +1,7 @@
 //! Creates objects so that a lost reply is harmless, and remembers them so that only they are ever deleted.
 
+mod adopt;
+
 use std::{
     sync::{MutexGuard, PoisonError},
     time::Duration,
@@ -85,6 +87,7 @@ impl Harness {
         cluster: Option<&str>,
     ) -> Result<DynamicObject> {
         let (id, creation) = (manifest::id(&object), random_suffix() + &random_suffix());
+        self.redactor.learn_object(&object);
         // Like clusterctl, this moves every object to the target namespace.
         object["metadata"]["namespace"] = served.namespaced.then_some(self.namespace.as_str()).into();
         let mut object: DynamicObject =
@@ -149,6 +152,15 @@ impl Created {
     /// The object's UID, if it was indeed created.
     pub async fn own_uid(&self) -> Result<Option<String>> {
         Ok(if self.uid.is_some() { self.uid.clone() } else { self.find().await?.and_then(|object| object.uid()) })
+    }
+
+    /// Begins its deletion, and does not wait.
+    pub async fn send_delete(&self) -> Result<()> {
+        let Some(uid) = self.own_uid().await? else { return Ok(()) };
+        delete_exactly(&self.api, &self.id.name, &uid)
+            .await
+            .map(drop)
+            .map_err(Error::request(format!("delete {}", self.id)))
     }
 
     async fn find(&self) -> Result<Option<DynamicObject>> {
