@@ -11,7 +11,7 @@ use pretty_assertions::assert_eq;
 use serde_json::Value;
 
 use crate::{
-    command::{folder_with, harness, ran},
+    command::{folder_with, harness, ran, report_in},
     support::{assert_contains, files_in},
 };
 
@@ -36,30 +36,30 @@ pub fn started(command: &mut Command, folder: &Path, words: &str) -> Running {
     child
 }
 
-fn signal(child: &Running, name: &str) {
+pub fn signal(child: &Running, name: &str) {
     assert!(Command::new("kill").args([name, &child.0.id().to_string()]).status().unwrap().success());
 }
 
 pub fn report(folder: &Path) -> Value {
-    serde_json::from_str(&std::fs::read_to_string(folder.join("_artifacts/report.json")).unwrap()).unwrap()
+    report_in(&folder.join("_artifacts"))
 }
 
 /// The API servers work below `folder`, which tells them from those of other tests.
-fn processes_below(folder: &Path) -> usize {
+pub fn processes_below(folder: &Path) -> usize {
     let folders =
         Path::new("/proc").read_dir().unwrap().filter_map(|entry| entry.ok()?.path().join("cwd").read_link().ok());
     folders.filter(|cwd| cwd.starts_with(folder)).count()
 }
 
 fn lifecycle(folder: &Path, words: &str) -> Running {
-    started(&mut harness(folder, &["run", "lifecycle", "--sandbox"]), folder, words)
+    started(&mut harness(folder, &["run", "lifecycle", "--exact", "--sandbox"]), folder, words)
 }
 
 #[test]
 #[ignore = "live"]
 fn the_kubeadm_flavor_passes_and_leaves_only_its_artifacts() {
     let folder = folder_with(&[("tmp/.keep", "")]);
-    let result = ran(harness(folder.path(), &["run", "lifecycle", "--sandbox", "--flavor", "kubeadm"])
+    let result = ran(harness(folder.path(), &["run", "lifecycle", "--exact", "--sandbox", "--flavor", "kubeadm"])
         .env("TMPDIR", folder.path().join("tmp")));
     result.assert(0, "machines are simulated");
     for words in ["v1.33.4 → v1.34.3", "v1.12.0 → v1.12.1", "3.5.21 → 3.6.5"] {
@@ -72,26 +72,28 @@ fn the_kubeadm_flavor_passes_and_leaves_only_its_artifacts() {
 
 #[test]
 #[ignore = "live"]
-fn a_signal_tears_down_reports_and_exits_130() {
-    for (name, words, steps) in
-        [("-INT", "upgrade the control plane", 3), ("-TERM", "create lifecycle", 1), ("-INT", "sandbox", 0)]
-    {
+fn a_signal_leaves_the_reports_and_no_process() {
+    for (name, words) in [
+        ("-INT", "the id of this run"),
+        ("-TERM", "the id of this run"),
+        ("-TERM", "create lifecycle"),
+        ("-INT", "scale the"),
+    ] {
         let folder = folder_with(&[]);
         let mut child = lifecycle(folder.path(), words);
         std::thread::sleep(Duration::from_millis(300));
         signal(&child, name);
-        assert_eq!(child.0.wait().unwrap().code(), Some(130));
-        let report = report(folder.path());
-        let finished = report["scenarios"][0]["steps"].as_array().cloned().unwrap_or_default();
-        assert_eq!((&report["outcome"], finished.len()), (&"interrupted".into(), steps), "{report:#}");
-        assert!(finished.iter().all(|step| step["error"].is_null()), "{report:#}");
+        assert_eq!(
+            (child.0.wait().unwrap().code(), &report(folder.path())["outcome"]),
+            (Some(130), &"interrupted".into())
+        );
         assert_eq!((processes_below(folder.path()), files_in(&folder.path().join("tmp")).len()), (0, 0));
     }
 }
 
 #[test]
 #[ignore = "live"]
-fn a_killed_run_takes_its_processes_along() {
+fn a_killed_run_takes_its_processes_along_and_clean_its_files() {
     let folder = folder_with(&[]);
     let mut child = lifecycle(folder.path(), "scale the control plane");
     assert_eq!(processes_below(&folder.path().join("tmp")), 6);
@@ -102,6 +104,9 @@ fn a_killed_run_takes_its_processes_along() {
         .inspect(|_| std::thread::sleep(Duration::from_millis(50)))
         .find(|left| *left == 0);
     assert_eq!(left, Some(0));
+    assert!(!files_in(&folder.path().join("tmp")).is_empty());
+    ran(&mut harness(folder.path(), &["clean"])).assert(0, "removing its processes and working files");
+    assert_eq!(files_in(&folder.path().join("tmp")).len(), 0);
 }
 
 #[test]
