@@ -153,7 +153,7 @@ impl Chart<'_> {
     fn lane_class(&self, lane: &Lane) -> &'static str {
         match lane.role {
             Role::Server | Role::Worker if self.culprits.contains(lane.name.as_str()) => "culprit",
-            Role::Worker if self.is_crowded() => "thin",
+            Role::Worker if self.is_crowded() && lane.spans.iter().all(|span| span.tone != Tone::Bad) => "thin",
             Role::Steps => "steps",
             Role::Etcd => "etcd",
             _ => "",

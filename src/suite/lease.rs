@@ -34,18 +34,18 @@ impl Heartbeat {
         let renewing = tokio::spawn(async move {
             loop {
                 let lease = Patch::Apply(json!({
-                    "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"labels": {RUN_LABEL: run}},
+                    "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": own_name, "labels": {RUN_LABEL: run}},
                     "spec": {"holderIdentity": run, "leaseDurationSeconds": TERM.as_secs(), "renewTime": format!("{:.6}", Timestamp::now())},
                 }));
                 let params = PatchParams::apply("capi-harness");
-                if retrying(|| own_api.patch(&own_name, &params, &lease))
-                    .await
-                    .is_err_and(|error| error.code() == Some(403))
-                {
-                    let remark = "this user may not write Leases, so `clean` on another machine cannot see that this run is alive";
-                    return events(&Event::Remark(remark.into()));
+                match retrying(|| own_api.patch(&own_name, &params, &lease)).await {
+                    Err(error) if error.code().is_some_and(|code| code < 500) => {
+                        let remark = format!("`clean` on another machine cannot see that this run is alive: {error}");
+                        return events(&Event::Remark(remark));
+                    }
+                    // An outage may pass.
+                    _ => tokio::time::sleep(RENEWAL).await,
                 }
-                tokio::time::sleep(RENEWAL).await;
             }
         });
         Self { api, name, renewing: AbortOnDropHandle::new(renewing) }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     command::{ran, report_in},
-    lab::{self, CLUSTERS, CONFIG, CREDENTIALS, Lab, template},
+    lab::{self, CLUSTERS, CONFIG, CREDENTIALS, Lab, eventually, template},
     runs::{Running, processes_below, signal, started},
     support::{assert_contains, files_in, in_project},
 };
@@ -93,8 +93,9 @@ async fn a_management_cluster_stays_for_as_long_as_a_cluster_cannot_be_deleted()
         'create cluster') cp kubeconfig \"$KUBECONFIG\"; for name; do :; done; echo \"$name\" > made;;\n\
         'get clusters') cat made;;\n'get kubeconfig') cat kubeconfig;;\n'delete cluster') : > made;;\nesac\n";
     let config = format!("{PROVIDER}intervals: {{default/wait-delete-cluster: [4s]}}\n{CONFIG}");
-    let held =
-        template("k3s").replacen("metadata:\n", "metadata:\n  finalizers: [example.test/hold]\n", 1) + CREDENTIALS;
+    let held = template("k3s")
+        .replace("SandboxCluster\nmetadata:\n", "SandboxCluster\nmetadata:\n  finalizers: [example.test/hold]\n")
+        + CREDENTIALS;
     let programs = [("bin/kind", kind), ("bin/docker", "#!/bin/sh\n")];
     let files = [("config.yaml", &*config), ("cluster-template.yaml", &held), ("components.yaml", NAMESPACE)];
     let lab = Lab::start(&[&files[..], &programs].concat()).await;
@@ -107,24 +108,21 @@ async fn a_management_cluster_stays_for_as_long_as_a_cluster_cannot_be_deleted()
         "a cluster was not deleted, so its management cluster is kept",
     );
     ran(&mut lab.command(&["clean", "--timeout", "2s"])).assert(1, "the management cluster is kept");
-    let cluster = lab.list(CLUSTERS).await.remove(0);
+    let group = "/apis/infrastructure.cluster.x-k8s.io/v1beta1";
+    let cluster = lab.list(&format!("{group}/sandboxclusters")).await.remove(0);
     assert!(made().starts_with("capi-harness-") && cluster.finalizers().contains(&"example.test/hold".into()));
     assert!(lab.list("/api/v1/secrets").await.iter().any(|secret| secret.name_any() == "cloud"));
 
-    let path = format!(
-        "/apis/cluster.x-k8s.io/v1beta1/namespaces/{}/clusters/{}",
-        cluster.namespace().unwrap(),
-        cluster.name_any()
-    );
+    let path = format!("{group}/namespaces/{}/sandboxclusters/{}", cluster.namespace().unwrap(), cluster.name_any());
     lab.patch(&path, json!({"metadata": {"finalizers": null}})).await;
     ran(&mut lab.command(&["clean"])).assert(0, "removing the kind cluster capi-harness-");
     assert_eq!(made(), "");
 }
 
 /// Its one provider is definitions and a manager that only logs, so a cluster is created and never comes up.
-#[test]
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "live"]
-fn a_local_management_cluster_outlives_its_run_until_its_clusters_are_deleted() {
+async fn a_local_management_cluster_outlives_its_run_until_its_clusters_are_deleted() {
     let pod = json!({"spec": {"containers": [{"name": "manager"}]}});
     let manager =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "demo"}, "spec": {"template": pod}});
@@ -140,10 +138,16 @@ fn a_local_management_cluster_outlives_its_run_until_its_clusters_are_deleted() 
         ("bin/manager", "#!/bin/sh\n[ \"$1\" = --help ] && exit\ncd \"$TMPDIR\" && exec sleep 600\n"),
     ]);
     let command = |arguments: &[&str]| lab::command(folder.path(), arguments);
-    let run = || command(&["run", "quick-start", "--exact", "--config", "config.yaml"]);
+    let run = async |flags: &[&str]| {
+        let mut run = command(&["run", "quick-start", "--exact", "--config", "config.yaml"]);
+        let running = started(run.args(flags), folder.path(), "create c");
+        let trace = || std::fs::read_to_string(folder.path().join("_artifacts/clusters/c/trace.jsonl")).unwrap();
+        eventually("the Cluster exists", async || trace().contains("\"ADDED\"")).await;
+        running
+    };
     let left = || (processes_below(&folder.path().join("tmp")), files_in(&folder.path().join("tmp")).is_empty());
 
-    let mut kept = started(run().arg("--keep"), folder.path(), "infrastructure: Cluster c");
+    let mut kept = run(&["--keep"]).await;
     signal(&kept, "-INT");
     let code = kept.0.wait().unwrap().code();
     let (report, while_kept) = (report_in(&folder.path().join("_artifacts")), left());
@@ -152,7 +156,7 @@ fn a_local_management_cluster_outlives_its_run_until_its_clusters_are_deleted() 
     cleaned.assert(0, "removing Cluster c");
     assert_eq!((code, while_kept, left()), (Some(130), (4, false), (0, true)));
 
-    kill(started(&mut run(), folder.path(), "infrastructure: Cluster c"));
+    kill(run(&[]).await);
     ran(&mut command(&["clean"])).assert(0, "removing Cluster c");
     assert_eq!(left(), (0, true));
 }

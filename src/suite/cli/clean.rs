@@ -167,7 +167,8 @@ impl Cleaner<'_> {
     async fn clusters(&self, kubeconfig: &Path) -> Result<(), Stop> {
         let deleted = async {
             let harness = self.harness(kubeconfig, None).await?;
-            harness.adopt_clusters(None).await.map_err(|error| Stop::environment(with_causes(&error)))?;
+            let adopted = harness.adopt_clusters(None).await.and(harness.adopt_leaving(None).await);
+            adopted.map_err(|error| Stop::environment(with_causes(&error)))?;
             self.delete(&harness).await
         };
         let kept = "the management cluster is kept, since its clusters' machines would otherwise leak";
