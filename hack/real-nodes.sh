@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Tests the harness on real nodes, with no image registry. It needs root on Debian, Rust and micromamba.
 #
-#   hack/real-nodes.sh                     the kind and container backends, and the four upgrade checks both ways
-#   hack/real-nodes.sh --short             the same, less the run of two kind clusters at once
+#   hack/real-nodes.sh                     the kind and container backends, and the four upgrade checks and the probes both ways
+#   hack/real-nodes.sh --short             the backends and the four checks alone
+#   hack/real-nodes.sh --probes            the probes alone
 #   hack/real-nodes.sh FOLDER [SCENARIO…]  `lifecycle`, or these scenarios, on the Docker provider
 #   hack/real-nodes.sh --k3s BINARY        the four checks on a real k3s server
 #
@@ -32,8 +33,9 @@ docker run --rm --privileged --network none capi-harness/haproxy:local true || u
 
 work=$REAL_NODES_BUILT
 artifacts=${ARTIFACTS:-$root/_artifacts}/real-nodes
-export PATH=$work:$CACHE/conda/tools/bin:$PATH KUBECONFIG=$work/users-kubeconfig DEFINITIONS=$work/definitions.yaml
+export PATH=$work:$CACHE/conda/tools/bin:$CACHE/conda/$NEW/bin:$PATH KUBECONFIG=$work/users-kubeconfig DEFINITIONS=$work/definitions.yaml
 export KUBERNETES_VERSION=v$OLD KUBERNETES_VERSION_UPGRADE_TO=v$NEW COREDNS_VERSION_UPGRADE_TO=v1.12.1
+export PROBE_IMAGE=capi-harness/busybox:local PROBE_ETCD_IMAGE=capi-harness/etcd:local VOLUMES=$work/volumes
 ETCD_VERSION=$(etcd_tag trixie) ETCD_VERSION_UPGRADE_TO=$(etcd_tag sid)
 export ETCD_VERSION ETCD_VERSION_UPGRADE_TO
 {
@@ -65,6 +67,7 @@ on_docker_provider() {
   # The Docker provider's Deployment names no command.
   tar -C "$MANAGERS" --dereference -c core bootstrap control-plane docker |
     docker import --change 'ENTRYPOINT ["/docker"]' - capi-harness/managers:local >/dev/null
+  mkdir "$VOLUMES"
   local as=()
   if [ -n "${UNROUTABLE:-}" ]; then
     # As on macOS and WSL, the harness then reaches only ports that are published on loopback.
@@ -73,6 +76,9 @@ on_docker_provider() {
   fi
   for scenario in "${@:-lifecycle}"; do
     rm -rf "${artifacts:?}/$scenario"
+    INSTALLED=v1.13.1
+    [ "$scenario" != provider-upgrade ] || INSTALLED=v1.13.0
+    export INSTALLED
     "${as[@]}" capi-harness run --config "$here/lifecycle.yaml" --artifacts "$artifacts/$scenario" --exact "$scenario"
   done
 }
@@ -82,11 +88,13 @@ case ${1:-} in
     on kind kind installed
     on container container kubeadm-checks
     if [ $# = 0 ]; then
+      PROBE_BLOCK_STORAGE_CLASS=block on kind probes probes
       on kind first installed &
       on kind second installed
       wait $!
     fi
     ;;
+  --probes) PROBE_BLOCK_STORAGE_CLASS=block on kind probes probes ;;
   --k3s) K3S=$(realpath "${2:?name the k3s binary}") on container k3s k3s-checks ;;
   *) on_docker_provider "$@" ;;
 esac

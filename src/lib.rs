@@ -42,8 +42,8 @@ pub mod suite;
 /// For implementing [`Probe`], [`probes::Database`] and [`Infrastructure`].
 pub use async_trait::async_trait;
 pub use cluster::{
-    Cluster, ClusterBuilder, ControlPlane, Error, Failure, Harness, HookContext, Infrastructure, Result, CutOff, Dependents, Fleet, Forward, Probe, RollingReplace, Toolbox, Running,
-    Upgrade, Upgraded, Workers,
+    Cluster, ClusterBuilder, ControlPlane, CutOff, Dependents, Error, Failure, Fleet, Forward, Harness, HookContext,
+    Infrastructure, Probe, Result, RollingReplace, Running, Toolbox, Upgrade, Upgraded, Workers,
 };
 pub use config::{Config, ConfigError, Deadlines, Problem, Template, TemplateError, Variables};
 pub use model::{Check, Hook};

@@ -11,7 +11,8 @@ pub fn validate(snapshot: &Snapshot, key: &GroupKey) -> Result<(), Unmet> {
         complete(snapshot, group)?;
         snapshot.machines_of(&group.key).try_for_each(|machine| goals::serving(snapshot, machine))?;
     }
-    let is_unrelated = |node: &str| snapshot.machine_of(node).and_then(|m| m.group.as_ref()).is_some_and(|own| !is_related(own));
+    let is_unrelated =
+        |node: &str| snapshot.machine_of(node).and_then(|m| m.group.as_ref()).is_some_and(|own| !is_related(own));
     let mut pods = goals::system_pods(snapshot).filter(|pod| !pod.node.as_deref().is_some_and(is_unrelated));
     pods.try_for_each(goals::require_ready)?;
     if let Some(member) = snapshot.etcd_members().into_iter().flatten().find(|m| m.learner || m.problem.is_some()) {
@@ -27,17 +28,21 @@ pub fn validate(snapshot: &Snapshot, key: &GroupKey) -> Result<(), Unmet> {
 pub fn complete(snapshot: &Snapshot, group: &Group) -> Result<(), Unmet> {
     goals::patch_seen(snapshot, group)?;
     let replaced = snapshot.expectations.get(&group.key).map(|expected| &expected.replaces);
-    let is_leaving = |machine: &&Machine| machine.head.deleting || replaced.is_some_and(|uids| uids.contains(&machine.head.uid));
+    let is_leaving =
+        |machine: &&Machine| machine.head.deleting || replaced.is_some_and(|uids| uids.contains(&machine.head.uid));
     let machines = snapshot.machines_of(&group.key);
     if let Some(machine) = machines.clone().find(is_leaving) {
         return pending(&machine.head.id, "it to be gone", "it still there");
     }
-    let lacks_node = |machine: &&Machine| machine.node.is_none() && !(machine.is_server() && snapshot.servers_lack_nodes());
+    let lacks_node =
+        |machine: &&Machine| machine.node.is_none() && !(machine.is_server() && snapshot.servers_lack_nodes());
     if let Some(machine) = machines.clone().find(lacks_node) {
         return pending(&machine.head.id, "a NodeRef", "none");
     }
     match (machines.count(), snapshot.wanted(group).replicas.unwrap_or(1)) {
-        (count, wanted) if count != wanted && group.template.is_some() => pending(&group.head.id, counted(wanted, "Machine"), count),
+        (count, wanted) if count != wanted && group.template.is_some() => {
+            pending(&group.head.id, counted(wanted, "Machine"), count)
+        }
         _ => Ok(()),
     }
 }

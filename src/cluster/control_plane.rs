@@ -64,12 +64,14 @@ impl ControlPlane {
     }
 
     /// Forces a rollout, and waits until every Machine has been replaced, once.
-///
-/// # Errors
-/// [`Error::Skipped`] if its kind has no field for that.
-pub async fn roll_out(&self) -> Result<()> { self.0.roll_out(Subject::ControlPlane).await }
+    ///
+    /// # Errors
+    /// [`Error::Skipped`] if its kind has no field for that.
+    pub async fn roll_out(&self) -> Result<()> {
+        self.0.roll_out(Subject::ControlPlane).await
+    }
 
-async fn wait(&self, step: &str, goal: fn(&Snapshot) -> Verdict) -> Result<()> {
+    async fn wait(&self, step: &str, goal: fn(&Snapshot) -> Verdict) -> Result<()> {
         let goal = |judge: &crate::checks::Judge| {
             goals::watching(judge.snapshot(), Side::Management).and(goal(judge.snapshot()))
         };

@@ -39,24 +39,27 @@ pub enum Error {
     #[error(transparent)]
     Check(Box<Failure>),
     /// A wait of the [`Toolbox`](crate::Toolbox) was not met in time.
-#[error("{mismatch}, after {}", kube::core::Duration::from(*after))]
-Unmet {
-/// The object, what was expected and what was last seen.
-mismatch: Mismatch,
-/// The deadline.
-after: Duration, },
-/// A command in a pod ended with an error.
-#[error("{command} failed in Pod {pod}: {reason}")]
-Command {
-/// The program.
-command: String,
-/// The pod's name.
-pod: String,
-/// Its exit status and what it printed.
-reason: String, },
-/// Something could not be done to a host, or to a provider's controller.
-#[error("{0}")] Host(String),
-/// A hook failed.
+    #[error("{mismatch}, after {}", kube::core::Duration::from(*after))]
+    Unmet {
+        /// The object, what was expected and what was last seen.
+        mismatch: Mismatch,
+        /// The deadline.
+        after: Duration,
+    },
+    /// A command in a pod ended with an error.
+    #[error("{command} failed in Pod {pod}: {reason}")]
+    Command {
+        /// The program.
+        command: String,
+        /// The pod's name.
+        pod: String,
+        /// Its exit status and what it printed.
+        reason: String,
+    },
+    /// Something could not be done to a host, or to a provider's controller.
+    #[error("{0}")]
+    Host(String),
+    /// A hook failed.
     #[error("the {hook} hook failed: {reason}")]
     Hook {
         /// Which one.

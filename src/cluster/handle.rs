@@ -162,7 +162,8 @@ impl Cluster {
     }
 
     /// Runs an operation as a named step of the trace and the reports.
-pub async fn step<T>(&self, name: impl Into<String>, operation: impl Future<Output = Result<T>>) -> Result<T> { let (name, started) = (name.into(), Instant::now());
+    pub async fn step<T>(&self, name: impl Into<String>, operation: impl Future<Output = Result<T>>) -> Result<T> {
+        let (name, started) = (name.into(), Instant::now());
         self.note(Note::Step(name.clone()));
         self.emit(Event::StepStarted(name.clone()));
         let result = operation.await;

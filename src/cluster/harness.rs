@@ -68,8 +68,8 @@ pub struct Harness {
     pub(crate) redactor: Redactor,
     pub(crate) crashes: Option<Crashes>,
     pub(crate) run: String,
-/// Whether [`Cluster::delete`] leaves the cluster, as `--keep` asks.
-pub(crate) keeps: bool,
+    /// Whether [`Cluster::delete`] leaves the cluster, as `--keep` asks.
+    pub(crate) keeps: bool,
     pub(super) created: Arc<Mutex<Vec<Created>>>,
     pub(crate) clusters: Option<Arc<Mutex<Vec<Cluster>>>>,
 }
@@ -96,7 +96,8 @@ impl Harness {
             artifacts: None,
             redactor: Redactor::default(),
             crashes: None,
-            run: random_suffix(), keeps: false,
+            run: random_suffix(),
+            keeps: false,
             created: Arc::default(),
             clusters: None,
         }
@@ -211,8 +212,10 @@ impl Harness {
 }
 
 impl Harness {
-/// Deletes one object that this harness created, and waits until it is gone.
-pub(crate) async fn delete_object(&self, id: &ObjectId) -> super::Result<()> { self.delete_created(|created| created.id == *id && created.namespace == self.namespace).await }
+    /// Deletes one object that this harness created, and waits until it is gone.
+    pub(crate) async fn delete_object(&self, id: &ObjectId) -> super::Result<()> {
+        self.delete_created(|created| created.id == *id && created.namespace == self.namespace).await
+    }
 }
 
 /// Six characters that suit a name, and spell no word.

@@ -149,30 +149,36 @@ impl Cluster {
     }
 
     /// Sets fields of a group's own spec, under a ClusterClass too, which leaves alone those that it does not set.
-pub(crate) async fn set_fields(&self, group: &Group, fields: impl IntoIterator<Item = (&str, Value)>) -> Result<()> {
-let mut patch = json!({});
-fields.into_iter().for_each(|(path, value)| manifest::set(&mut patch, &format!("spec/{path}"), value));
-let generation = self.patch_group(group, patch).await?.metadata.generation.unwrap_or(0);
-// An expectation's generation is the Cluster's, where that has a topology.
-if self.recorder().read(|judge| judge.snapshot().wanted(group).owner.id == group.head.id) {
- self.expect(&group.key, |expectation| expectation.generation = generation);
-}
-Ok(())
-}
+    pub(crate) async fn set_fields(
+        &self,
+        group: &Group,
+        fields: impl IntoIterator<Item = (&str, Value)>,
+    ) -> Result<()> {
+        let mut patch = json!({});
+        fields.into_iter().for_each(|(path, value)| manifest::set(&mut patch, &format!("spec/{path}"), value));
+        let generation = self.patch_group(group, patch).await?.metadata.generation.unwrap_or(0);
+        // An expectation's generation is the Cluster's, where that has a topology.
+        if self.recorder().read(|judge| judge.snapshot().wanted(group).owner.id == group.head.id) {
+            self.expect(&group.key, |expectation| expectation.generation = generation);
+        }
+        Ok(())
+    }
 
-/// From now on, no operation ends while one of these Machines is there.
-pub(crate) fn expect_gone<'a>(&self, key: &GroupKey, machines: impl IntoIterator<Item = &'a Machine>) {
- self.expect(key, |expectation| expectation.replaces = machines.into_iter().map(|machine| machine.head.uid.clone()).collect());
-}
+    /// From now on, no operation ends while one of these Machines is there.
+    pub(crate) fn expect_gone<'a>(&self, key: &GroupKey, machines: impl IntoIterator<Item = &'a Machine>) {
+        self.expect(key, |expectation| {
+            expectation.replaces = machines.into_iter().map(|machine| machine.head.uid.clone()).collect()
+        });
+    }
 
-fn expect(&self, key: &GroupKey, edit: impl FnOnce(&mut Expectation)) {
- let known = self.recorder().read(|judge| judge.snapshot().expectations.get(key).cloned());
- let mut expectation = known.unwrap_or_else(|| Expectation::nothing_of(key.clone()));
- edit(&mut expectation);
- self.note(Note::Expect(expectation));
-}
+    fn expect(&self, key: &GroupKey, edit: impl FnOnce(&mut Expectation)) {
+        let known = self.recorder().read(|judge| judge.snapshot().expectations.get(key).cloned());
+        let mut expectation = known.unwrap_or_else(|| Expectation::nothing_of(key.clone()));
+        edit(&mut expectation);
+        self.note(Note::Expect(expectation));
+    }
 
-pub(crate) async fn patch_group(&self, group: &Group, patch: Value) -> Result<DynamicObject> {
+    pub(crate) async fn patch_group(&self, group: &Group, patch: Value) -> Result<DynamicObject> {
         let (harness, id) = (self.harness(), &group.head.id);
         let api = harness.kinds.exact(&group.api_version, &id.kind).await?.api(&harness.client, self.namespace());
         send(&api, id, patch).await
@@ -193,18 +199,27 @@ pub(crate) async fn patch_group(&self, group: &Group, patch: Value) -> Result<Dy
         unreachable!("the last attempt returns")
     }
 
-    pub(super) fn cluster_api(&self) -> Api<DynamicObject> { self.core_api("Cluster") }
+    pub(super) fn cluster_api(&self) -> Api<DynamicObject> {
+        self.core_api("Cluster")
+    }
 
-/// One of Cluster API's own kinds, in this cluster's namespace and API version.
-pub(crate) fn core_api(&self, kind: &str) -> Api<DynamicObject> { Api::namespaced_with(self.harness().client.clone(), self.namespace(), &self.observer().target.core(kind)) }
+    /// One of Cluster API's own kinds, in this cluster's namespace and API version.
+    pub(crate) fn core_api(&self, kind: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.harness().client.clone(), self.namespace(), &self.observer().target.core(kind))
+    }
 
-/// Merges a patch into one of this cluster's objects of such a kind.
-pub(crate) async fn patch_core(&self, id: &ObjectId, patch: Value) -> Result<()> { send(&self.core_api(&id.kind), id, patch).await.map(drop) }
+    /// Merges a patch into one of this cluster's objects of such a kind.
+    pub(crate) async fn patch_core(&self, id: &ObjectId, patch: Value) -> Result<()> {
+        send(&self.core_api(&id.kind), id, patch).await.map(drop)
+    }
 
-pub(crate) async fn delete_machine(&self, machine: &Machine) -> Result<()> {
- let (api, head) = (self.core_api("Machine"), &machine.head);
- delete_exactly(&api, head.name(), &head.uid).await.map(drop).map_err(Error::request(format!("delete {}", head.id)))
-}
+    pub(crate) async fn delete_machine(&self, machine: &Machine) -> Result<()> {
+        let (api, head) = (self.core_api("Machine"), &machine.head);
+        delete_exactly(&api, head.name(), &head.uid)
+            .await
+            .map(drop)
+            .map_err(Error::request(format!("delete {}", head.id)))
+    }
 }
 
 /// Strictly, since a field that the server dropped in silence would change nothing.

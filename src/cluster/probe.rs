@@ -112,7 +112,10 @@ impl Cluster {
         self.step("finish the probes", join_all(runs.iter_mut().map(|run| run.end(is_judged))).map(Ok)).await?;
 
         let value = result?;
-        match self.recorder().read(|judge| judge.failures().find(|finding| matches!(finding.check, Check::Probe(_))).cloned()) {
+        match self
+            .recorder()
+            .read(|judge| judge.failures().find(|finding| matches!(finding.check, Check::Probe(_))).cloned())
+        {
             Some(finding) => Err(self.give_up(finding, Ending::AtOnce)),
             None => Ok(value),
         }
@@ -154,7 +157,8 @@ struct Panicked;
 
 impl Run<'_> {
     fn enter(&mut self, state: ProbeState) {
-        let is_same = self.state.as_ref().is_some_and(|own| std::mem::discriminant(own) == std::mem::discriminant(&state));
+        let is_same =
+            self.state.as_ref().is_some_and(|own| std::mem::discriminant(own) == std::mem::discriminant(&state));
         if !is_same {
             self.cluster.note(Note::Probe { name: self.probe.name().to_owned(), state: state.clone() });
             self.state = Some(state);
@@ -198,7 +202,9 @@ impl Run<'_> {
         let (mut outage, limit) = (Duration::ZERO, self.limit());
         while let Some(tools) = self.live_tools() {
             let began = Instant::now();
-            let Some(checked) = done.run_until_cancelled(guarded(limit, self.probe.check(&tools))).await else { return };
+            let Some(checked) = done.run_until_cancelled(guarded(limit, self.probe.check(&tools))).await else {
+                return;
+            };
             match &checked {
                 Ok(()) => {
                     self.passed_checks += 1;
@@ -227,7 +233,10 @@ impl Run<'_> {
         let limit = self.limit();
         if let Some(tools) = self.live_tools().filter(|_| is_judged) {
             match guarded(limit, self.probe.finish(&tools)).await {
-                Ok(evidence) => self.enter(ProbeState::Passed(format!("{evidence}; {} passed on the way", counted(self.passed_checks, "check")))),
+                Ok(evidence) => self.enter(ProbeState::Passed(format!(
+                    "{evidence}; {} passed on the way",
+                    counted(self.passed_checks, "check")
+                ))),
                 Err(error) => self.stop("its final check fail", &error),
             }
         }
@@ -236,7 +245,9 @@ impl Run<'_> {
         let own = guarded(limit, self.probe.tear_down(&tools)).await;
         match own.and(tools.delete_namespace().await.map_err(Into::into)) {
             Err(error) if matches!(self.state, Some(ProbeState::Passed(_))) => self.stop("its teardown fail", &error),
-            Err(error) => self.cluster.emit(Event::Remark(format!("the probe {} was not torn down: {error:#}", self.probe.name()))),
+            Err(error) => self
+                .cluster
+                .emit(Event::Remark(format!("the probe {} was not torn down: {error:#}", self.probe.name()))),
             Ok(()) => {}
         }
     }

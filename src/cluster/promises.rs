@@ -15,7 +15,12 @@ use crate::{
 
 impl Cluster {
     /// Waits for a condition of your own, as the check `custom/NAME`, while the invariants go on being judged.
-    pub async fn wait_for(&self, name: &str, deadline: Duration, holds: impl Fn(&Snapshot) -> Result<(), Mismatch>) -> Result<()> {
+    pub async fn wait_for(
+        &self,
+        name: &str,
+        deadline: Duration,
+        holds: impl Fn(&Snapshot) -> Result<(), Mismatch>,
+    ) -> Result<()> {
         let check = Check::Custom(name.to_owned());
         self.reach(&check, deadline, &|snapshot| holds(snapshot).map_err(Unmet::Pending)).await?;
         self.note(Note::Met { check, evidence: String::new() });
@@ -26,10 +31,17 @@ impl Cluster {
     ///
     /// This is how a scenario proves that something does not happen. A fresh read ends the period, so a watch that
     /// has gone silent proves nothing.
-    pub async fn hold(&self, name: &str, period: Duration, holds: impl Fn(&Snapshot) -> Result<(), Mismatch>) -> Result<()> {
+    pub async fn hold(
+        &self,
+        name: &str,
+        period: Duration,
+        holds: impl Fn(&Snapshot) -> Result<(), Mismatch>,
+    ) -> Result<()> {
         let check = Check::Custom(name.to_owned());
         match self.first_lapse(&check, period, &|snapshot| holds(snapshot).map_err(Unmet::Pending)).await? {
-            Some(lapse) if !self.harness().waived.contains(&check) => Err(self.give_up(check.finding(lapse), Ending::AtOnce)),
+            Some(lapse) if !self.harness().waived.contains(&check) => {
+                Err(self.give_up(check.finding(lapse), Ending::AtOnce))
+            }
             _ => {
                 self.note(Note::Met { check, evidence: String::new() });
                 Ok(())
@@ -37,8 +49,8 @@ impl Cluster {
         }
     }
 
-    /// Declares that the scenario violates an invariant on purpose from here on. Every report lists it, with the reason.
-    /// A goal that stays unmet still fails.
+    /// Declares that the scenario violates an invariant on purpose, until the cluster has next reached its spec. Every
+    /// report lists it, with the reason. A goal that stays unmet still fails.
     pub fn declare_violation(&self, check: Check, reason: impl Into<String>) {
         self.note(Note::Declared { check, reason: reason.into() });
     }
@@ -55,7 +67,9 @@ impl Cluster {
             self.reach(&check, deadline.saturating_sub(started.elapsed()), &holds).await?;
             match self.first_lapse(&check, period, &holds).await? {
                 None => break,
-                Some(lapse) if started.elapsed() >= deadline => return Err(self.give_up(check.finding(lapse), Ending::Deadline(deadline))),
+                Some(lapse) if started.elapsed() >= deadline => {
+                    return Err(self.give_up(check.finding(lapse), Ending::Deadline(deadline)));
+                }
                 Some(_) => {}
             }
         }
@@ -63,16 +77,28 @@ impl Cluster {
         Ok(())
     }
 
-    async fn reach(&self, check: &Check, deadline: Duration, holds: &impl Fn(&Snapshot) -> Result<(), Unmet>) -> Result<()> {
+    async fn reach(
+        &self,
+        check: &Check,
+        deadline: Duration,
+        holds: &impl Fn(&Snapshot) -> Result<(), Unmet>,
+    ) -> Result<()> {
         let goal = |judge: &Judge| {
             goals::watching(judge.snapshot(), Side::Management)?;
-            if !judge.is_waived(check) { holds(judge.snapshot())?; }
+            if !judge.is_waived(check) {
+                holds(judge.snapshot())?;
+            }
             Ok(String::new())
         };
         self.wait_for_goal(check.clone(), deadline, goal).await
     }
 
-    async fn first_lapse(&self, check: &Check, period: Duration, holds: &impl Fn(&Snapshot) -> Result<(), Unmet>) -> Result<Option<Mismatch>> {
+    async fn first_lapse(
+        &self,
+        check: &Check,
+        period: Duration,
+        holds: &impl Fn(&Snapshot) -> Result<(), Unmet>,
+    ) -> Result<Option<Mismatch>> {
         // What cannot be seen for a moment has not lapsed. The fresh read at the end must show it.
         let lapse = |judge: &Judge| match holds(judge.snapshot()) {
             Err(Unmet::Pending(mismatch)) => Some(mismatch),
@@ -83,7 +109,9 @@ impl Cluster {
             return Ok(Some(lapse));
         }
         self.recorder().fresh_read();
-        let seen = |snapshot: &Snapshot| if snapshot.nodes_observed() { goals::watching(snapshot, Side::Workload) } else { Ok(()) };
+        let seen = |snapshot: &Snapshot| {
+            if snapshot.nodes_observed() { goals::watching(snapshot, Side::Workload) } else { Ok(()) }
+        };
         self.reach(check, self.harness().deadlines.create, &seen).await?;
         Ok(self.recorder().read(lapse))
     }

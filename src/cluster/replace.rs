@@ -86,11 +86,21 @@ impl RollingReplace {
         if self.budget.is_some_and(|budget| budget.surge + budget.unavailable == 0) {
             return Err(Error::Input("with no surge and no unavailability, no Machine can be replaced".into()));
         }
-        if machines().any(|machine| machine.is_server()) && snapshot.control_plane().and_then(|plane| plane.replicas) < Some(3) {
-            return Err(Error::Input("with fewer than 3 servers, deleting one loses the cluster; scale up first, or use roll_out".into()));
+        if machines().any(|machine| machine.is_server())
+            && snapshot.control_plane().and_then(|plane| plane.replicas) < Some(3)
+        {
+            return Err(Error::Input(
+                "with fewer than 3 servers, deleting one loses the cluster; scale up first, or use roll_out".into(),
+            ));
         }
         let replace = async {
             let tools = self.cluster.toolbox().await?;
+            if machines().next().is_some() {
+                self.cluster.declare_violation(
+                    Check::Unavailability,
+                    "a rolling replace deletes Machines within a budget of its own",
+                );
+            }
             if forces {
                 try_join_all(machines().map(|machine| self.annotate(machine, MARK, FORCED))).await?;
             }
@@ -146,7 +156,8 @@ impl RollingReplace {
     }
 
     async fn drain(&self, tools: &Toolbox, machines: &[&Machine]) -> Result<()> {
-        let drained = machines.iter().filter(|machine| !machine.skips_drain()).filter_map(|machine| machine.node.as_deref());
+        let drained =
+            machines.iter().filter(|machine| !machine.skips_drain()).filter_map(|machine| machine.node.as_deref());
         try_join_all(drained.map(|node| tools.drain(node))).await.map(drop)
     }
 
@@ -162,11 +173,18 @@ impl RollingReplace {
     async fn validate(&self, key: &GroupKey) -> Result<()> {
         let deadline = self.cluster.harness().deadlines.upgrade_workers;
         if let Some(period) = self.steady_for {
-            return self.cluster.steady("validation", (period, deadline), |snapshot| validation::validate(snapshot, key)).await;
+            return self
+                .cluster
+                .steady("validation", (period, deadline), |snapshot| validation::validate(snapshot, key))
+                .await;
         }
         let check = if *key == GroupKey::ControlPlane { Check::ControlPlane } else { Check::Workers };
         let has_joined = |snapshot: &Snapshot| -> goals::Verdict {
-            snapshot.groups.get(key).map_or(Ok(()), |group| validation::complete(snapshot, group)).map(|()| String::new())
+            snapshot
+                .groups
+                .get(key)
+                .map_or(Ok(()), |group| validation::complete(snapshot, group))
+                .map(|()| String::new())
         };
         self.cluster.wait_for_goal(check, deadline, |judge| has_joined(judge.snapshot())).await
     }
@@ -199,7 +217,8 @@ fn chosen<'a>(snapshot: &'a Snapshot, group: &'a Group, all: bool) -> Vec<&'a Ma
             || machine.version.as_ref().zip(group.version.as_ref()).is_some_and(|(own, wanted)| !own.matches(wanted))
     };
     let staying = snapshot.machines_of(&group.key).filter(|machine| !machine.head.deleting);
-    let mut machines: Vec<_> = staying.filter(|machine| all || mark(machine).is_some() || is_outdated(machine)).collect();
+    let mut machines: Vec<_> =
+        staying.filter(|machine| all || mark(machine).is_some() || is_outdated(machine)).collect();
     machines.sort_by_key(|machine| (!is_outdated(machine), &machine.head.created));
     machines
 }

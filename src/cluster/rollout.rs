@@ -26,13 +26,15 @@ impl Cluster {
             let snapshot = self.snapshot();
             let groups = subject.groups(self, &snapshot)?;
             // By the API server's clock, not ours: just after the newest Machine, and past by the time of the patch.
-            let newest = snapshot.machines.values().filter_map(|machine| machine.head.created.parse::<Timestamp>().ok()).max();
+            let newest =
+                snapshot.machines.values().filter_map(|machine| machine.head.created.parse::<Timestamp>().ok()).max();
             let after = newest.unwrap_or_else(Timestamp::now) + SignedDuration::from_secs(1);
             tokio::time::sleep(Duration::from_secs(1)).await;
             let force = async {
                 for group in &groups {
                     self.expect_gone(&group.key, snapshot.machines_of(&group.key));
-                    self.set_fields(group, group.rollout_after_path().map(|path| (path, format!("{after:.0}").into()))).await?;
+                    self.set_fields(group, group.rollout_after_path().map(|path| (path, format!("{after:.0}").into())))
+                        .await?;
                 }
                 self.settle(deadline).await
             };
@@ -47,7 +49,9 @@ impl Cluster {
         let value = operation.await?;
         let created = self.recorder().read(Judge::machines_seen) - before;
         let id = crate::model::ObjectId::new("Cluster", self.name());
-        let as_many = |_: &_| if created == count { Ok(()) } else { Err(Mismatch::new(&id, counted(count, "new Machine"), created)) };
+        let as_many = |_: &_| {
+            if created == count { Ok(()) } else { Err(Mismatch::new(&id, counted(count, "new Machine"), created)) }
+        };
         self.hold("machines-replaced", Duration::ZERO, as_many).await.map(|()| value)
     }
 
@@ -56,12 +60,15 @@ impl Cluster {
         let (snapshot, harness) = (self.observed().await?, self.harness());
         let group = self.group(&snapshot, key)?;
         let own = group.template.as_ref().filter(|_| snapshot.wanted(group).owner.id == group.head.id);
-        let (_, reference) = own.ok_or_else(|| Error::Skipped(format!("the machine template of {} is not ours to set", group.head.id)))?;
+        let (_, reference) =
+            own.ok_or_else(|| Error::Skipped(format!("the machine template of {} is not ours to set", group.head.id)))?;
         let served = harness.kinds.referenced(reference).await?;
         let api = served.api(&harness.client, self.namespace());
-        let original = retrying(|| api.get(&reference.name)).await.map_err(Error::request(format!("read {}", reference.id())))?;
+        let original =
+            retrying(|| api.get(&reference.name)).await.map_err(Error::request(format!("read {}", reference.id())))?;
         let name = format!("{}-copy", group.head.name());
-        let mut copy = json!({"apiVersion": served.resource.api_version, "kind": reference.kind, "metadata": {"name": name}});
+        let mut copy =
+            json!({"apiVersion": served.resource.api_version, "kind": reference.kind, "metadata": {"name": name}});
         copy["spec"] = original.data.get("spec").cloned().unwrap_or(Value::Null);
         harness.post(copy, &served, Some(self.name())).await?;
         Ok(name)

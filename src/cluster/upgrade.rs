@@ -6,7 +6,8 @@ use futures::{FutureExt, future::BoxFuture};
 
 use super::{Cluster, Error, Result, control_plane::require_second_server, patch::Change, workers};
 use crate::{
-    checks::goals::Rigor, config::Deadlines,
+    checks::goals::Rigor,
+    config::Deadlines,
     model::{Check, Group, GroupKey, Snapshot, Version},
     observe::request::retrying,
 };
@@ -37,12 +38,20 @@ pub(super) enum Subject {
 }
 
 impl Subject {
-pub fn groups<'a>(&self, cluster: &Cluster, snapshot: &'a Snapshot) -> Result<Vec<&'a Group>> {
-match self { Self::ControlPlane => Ok(vec![cluster.group(snapshot, &GroupKey::ControlPlane)?]), Self::Workers(only) => workers::chosen(cluster, snapshot, only.as_deref()), } }
+    pub fn groups<'a>(&self, cluster: &Cluster, snapshot: &'a Snapshot) -> Result<Vec<&'a Group>> {
+        match self {
+            Self::ControlPlane => Ok(vec![cluster.group(snapshot, &GroupKey::ControlPlane)?]),
+            Self::Workers(only) => workers::chosen(cluster, snapshot, only.as_deref()),
+        }
+    }
 
-/// What messages call it, and how long its rollout may take.
-pub fn terms(&self, deadlines: Deadlines) -> (&'static str, Duration) {
-match self { Self::ControlPlane => ("control plane", deadlines.upgrade_control_plane), Self::Workers(_) => ("workers", deadlines.upgrade_workers), } }
+    /// What messages call it, and how long its rollout may take.
+    pub fn terms(&self, deadlines: Deadlines) -> (&'static str, Duration) {
+        match self {
+            Self::ControlPlane => ("control plane", deadlines.upgrade_control_plane),
+            Self::Workers(_) => ("workers", deadlines.upgrade_workers),
+        }
+    }
 }
 
 /// What was running, as the four upgrade checks found it. A waived check gives `None`.
@@ -105,25 +114,28 @@ impl Upgrade {
                 cluster.patch(&snapshot, group, &change).await?;
             }
             cluster.settle(deadline).await?;
-if matches!(self.subject, Subject::ControlPlane) { cluster.judge_probe_pods(&snapshot); }
+            if matches!(self.subject, Subject::ControlPlane) {
+                cluster.judge_probe_pods(&snapshot);
+            }
             Ok(Upgraded { before, after: cluster.running() })
         };
         let asked = [("CoreDNS", &self.coredns), ("etcd", &self.etcd), ("the template", &self.template)];
-let is_same = cluster.recorder().read(|judge| {
- let groups = self.subject.groups(cluster, judge.snapshot()).unwrap_or_default();
- groups.iter().all(|group| group.version.as_ref().is_some_and(|own| own.matches(&version)))
-});
-let step = match asked.into_iter().find_map(|(part, value)| Some((part, value.as_ref()?))).filter(|_| is_same) {
- Some((part, value)) => format!("move {part} of the {name} to {value}"),
- None => format!("upgrade the {name} to {version}"),
-};
-cluster.step(step, upgrade).await
+        let is_same = cluster.recorder().read(|judge| {
+            let groups = self.subject.groups(cluster, judge.snapshot()).unwrap_or_default();
+            groups.iter().all(|group| group.version.as_ref().is_some_and(|own| own.matches(&version)))
+        });
+        let step = match asked.into_iter().find_map(|(part, value)| Some((part, value.as_ref()?))).filter(|_| is_same) {
+            Some((part, value)) => format!("move {part} of the {name} to {value}"),
+            None => format!("upgrade the {name} to {version}"),
+        };
+        cluster.step(step, upgrade).await
     }
 
     /// Refuses what could only stall, or pass without upgrading.
     async fn require_sense(&self, snapshot: &Snapshot, change: &Change, version: &Version) -> Result<()> {
         let refuse = |reason: String| Err(Error::Input(reason));
-        let (groups, plane) = (self.subject.groups(&self.cluster, snapshot)?, self.cluster.group(snapshot, &GroupKey::ControlPlane)?);
+        let (groups, plane) =
+            (self.subject.groups(&self.cluster, snapshot)?, self.cluster.group(snapshot, &GroupKey::ControlPlane)?);
         if !groups.iter().any(|group| change.is_rollout(snapshot, group)) {
             return refuse(format!(
                 "{} is already at {version}, so this upgrade would prove nothing",

@@ -35,9 +35,11 @@ impl Workers {
     }
 
     /// Forces a rollout, and waits until every Machine has been replaced, once.
-pub async fn roll_out(&self) -> Result<()> { self.cluster.roll_out(Subject::Workers(self.only.clone())).await }
+    pub async fn roll_out(&self) -> Result<()> {
+        self.cluster.roll_out(Subject::Workers(self.only.clone())).await
+    }
 
-/// Describes an upgrade to this Kubernetes version. Await it to run it.
+    /// Describes an upgrade to this Kubernetes version. Await it to run it.
     pub fn upgrade(&self, version: impl Into<String>) -> Upgrade {
         Upgrade::new(self.cluster.clone(), Subject::Workers(self.only.clone()), version.into())
     }

@@ -21,8 +21,8 @@ pub struct Deadlines {
     /// Starting the providers' controllers.
     pub controllers: Duration,
     /// Each wait for pods, volumes and the like in the workload cluster.
-pub workloads: Duration,
-/// After this long without progress, a wait says what blocks it.
+    pub workloads: Duration,
+    /// After this long without progress, a wait says what blocks it.
     pub quiet: Duration,
     /// After this long without progress, a wait fails. There is no such limit by default, since a real
     /// machine may show none for many minutes.
@@ -32,7 +32,7 @@ pub workloads: Duration,
 impl Default for Deadlines {
     fn default() -> Self {
         let short = Duration::from_secs(5 * 60);
-Self { controllers: short, workloads: short, ..Self::all(Duration::from_secs(30 * 60)) }
+        Self { controllers: short, workloads: short, ..Self::all(Duration::from_secs(30 * 60)) }
     }
 }
 
@@ -46,7 +46,8 @@ impl Deadlines {
             upgrade_control_plane: deadline,
             upgrade_workers: deadline,
             delete: deadline,
-            controllers: deadline, workloads: deadline,
+            controllers: deadline,
+            workloads: deadline,
             quiet: Duration::from_secs(30),
             stall: None,
         }
@@ -70,6 +71,8 @@ impl Deadlines {
             upgrade_workers: sum(&upgrade_workers, "wait-nodes-ready").unwrap_or(default.upgrade_workers),
             delete: interval("wait-delete-cluster").unwrap_or(default.delete),
             controllers: interval("wait-controllers").unwrap_or(default.controllers),
-            workloads: interval("wait-deployment-available").unwrap_or(default.workloads), ..default }
+            workloads: interval("wait-deployment-available").unwrap_or(default.workloads),
+            ..default
+        }
     }
 }

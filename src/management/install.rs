@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, DeleteParams, ListParams, Patch, PatchParams, PostParams},
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams},
     runtime::watcher,
 };
 use serde_json::{Value, json};
@@ -18,7 +18,11 @@ use super::{
     sources,
 };
 use crate::{
-    cluster::{manifest::{self, text}, random_suffix, toolbox::rolled_out},
+    cluster::{
+        manifest::{self, text},
+        random_suffix,
+        toolbox::rolled_out,
+    },
     config::{CertManager, yaml},
     model::one_line,
     observe::{Kinds, KindsError, request::retrying},
@@ -30,7 +34,10 @@ const AT_ONCE: usize = 8;
 
 /// What becomes of an object that is there already.
 #[derive(Clone, Copy)]
-enum Existing { Stays, IsReplaced }
+enum Existing {
+    Stays,
+    IsReplaced,
+}
 
 pub struct Installer {
     client: Client,
@@ -66,35 +73,44 @@ impl Installer {
     }
 
     /// Moves installed providers to these components, and waits until their old pods are gone.
-pub async fn upgrade(&self, providers: &[Components], cert_manager: &CertManager) -> Result<()> {
-let mut objects: Vec<_> = providers.iter().flat_map(|provider| provider.objects.clone()).collect();
-if matches!(cert_manager, CertManager::BuiltIn) { objects = certificates::issue(objects)?; }
-// As under clusterctl, every controller starts anew, with a new certificate too.
-for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") { restarted(deployment); }
-self.put(&objects, Existing::IsReplaced).await?;
-self.wait_for_deployments(&objects).await
-}
+    pub async fn upgrade(&self, providers: &[Components], cert_manager: &CertManager) -> Result<()> {
+        let mut objects: Vec<_> = providers.iter().flat_map(|provider| provider.objects.clone()).collect();
+        if matches!(cert_manager, CertManager::BuiltIn) {
+            objects = certificates::issue(objects)?;
+        }
+        // As under clusterctl, every controller starts anew, with a new certificate too.
+        for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
+            restarted(deployment);
+        }
+        self.put(&objects, Existing::IsReplaced).await?;
+        self.wait_for_deployments(&objects).await
+    }
 
-/// Kills every provider's pods, and waits until new ones are available.
-pub async fn restart_controllers(&self) -> Result<()> {
-let api = Api::<DynamicObject>::all_with(self.client.clone(), &ApiResource::erase::<Deployment>(&()));
-let params = ListParams::default().labels(PROVIDER_LABEL);
-let mut deployments = Vec::new();
-for listed in retrying(|| api.list(&params)).await.doing("list the providers' Deployments")? {
-let mut deployment = json!(listed);
-(deployment["apiVersion"], deployment["kind"]) = ("apps/v1".into(), "Deployment".into());
-let pods = Api::<Pod>::namespaced(self.client.clone(), text(&deployment, "/metadata/namespace"));
-let (at_once, own) = (DeleteParams::default().grace_period(0), ListParams::default().labels(&selector(&deployment)));
-retrying(|| pods.delete_collection(&at_once, &own)).await.doing(format_args!("delete the pods of {}", manifest::id(&deployment)))?;
-deployments.push(deployment);
-}
-if deployments.is_empty() { return Err(SetupError(format!("no Deployment has the label {PROVIDER_LABEL}"))); }
-// For their status to notice.
-tokio::time::sleep(Duration::from_secs(1)).await;
-self.wait_for_deployments(&deployments).await
-}
+    /// Kills every provider's pods, and waits until new ones are available.
+    pub async fn restart_controllers(&self) -> Result<()> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &ApiResource::erase::<Deployment>(&()));
+        let params = ListParams::default().labels(PROVIDER_LABEL);
+        let mut deployments = Vec::new();
+        for listed in retrying(|| api.list(&params)).await.doing("list the providers' Deployments")? {
+            let mut deployment = json!(listed);
+            (deployment["apiVersion"], deployment["kind"]) = ("apps/v1".into(), "Deployment".into());
+            let pods = Api::<Pod>::namespaced(self.client.clone(), text(&deployment, "/metadata/namespace"));
+            let (at_once, own) =
+                (DeleteParams::default().grace_period(0), ListParams::default().labels(&selector(&deployment)));
+            retrying(|| pods.delete_collection(&at_once, &own))
+                .await
+                .doing(format_args!("delete the pods of {}", manifest::id(&deployment)))?;
+            deployments.push(deployment);
+        }
+        if deployments.is_empty() {
+            return Err(SetupError(format!("no Deployment has the label {PROVIDER_LABEL}")));
+        }
+        // For their status to notice.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        self.wait_for_deployments(&deployments).await
+    }
 
-async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
+    async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
         let objects: Vec<Value> =
             yaml::documents(&sources::read(source).await?).doing(format_args!("read {source}"))?;
         (setup.remark)(format!("installing cert-manager from {source}"));
@@ -103,9 +119,11 @@ async fn cert_manager(&self, source: &str, setup: &Setup) -> Result<()> {
     }
 
     /// Every provider's definitions exist before any controller starts, so they can all start together.
-    pub async fn create(&self, objects: &[Value]) -> Result<()> { self.put(objects, Existing::Stays).await }
+    pub async fn create(&self, objects: &[Value]) -> Result<()> {
+        self.put(objects, Existing::Stays).await
+    }
 
-async fn put(&self, objects: &[Value], existing: Existing) -> Result<()> {
+    async fn put(&self, objects: &[Value], existing: Existing) -> Result<()> {
         let stage = |object: &Value| match text(object, "/kind") {
             "Namespace" | "CustomResourceDefinition" => 0,
             // A webhook that is not serving yet would refuse the objects that it is to guard.
@@ -128,9 +146,13 @@ async fn put(&self, objects: &[Value], existing: Existing) -> Result<()> {
         let (api, namespaced) = self.api(object).await?;
         let mut dynamic: DynamicObject = serde_json::from_value(object.clone()).doing(format_args!("read {id}"))?;
         dynamic.metadata.namespace.take_if(|_| !namespaced);
-        let (params, forced, patch) = (PostParams::default(), PatchParams::apply("capi-harness").force(), Patch::Apply(&dynamic));
-let stored = match existing { Existing::Stays => retrying(|| api.create(&params, &dynamic)).await, Existing::IsReplaced => retrying(|| api.patch(&id.name, &forced, &patch)).await, };
-match stored {
+        let (params, forced, patch) =
+            (PostParams::default(), PatchParams::apply("capi-harness").force(), Patch::Apply(&dynamic));
+        let stored = match existing {
+            Existing::Stays => retrying(|| api.create(&params, &dynamic)).await,
+            Existing::IsReplaced => retrying(|| api.patch(&id.name, &forced, &patch)).await,
+        };
+        match stored {
             Err(error) if error.code() != Some(409) => return Err(error).doing(format_args!("create {id}")),
             _ if id.kind == "CustomResourceDefinition" => self.wait_until_served(object).await?,
             _ => {}
@@ -218,7 +240,9 @@ match stored {
     }
 }
 
-fn restarted(deployment: &mut Value) { deployment["spec"]["template"]["metadata"]["annotations"]["capi-harness/restart"] = random_suffix().into(); }
+fn restarted(deployment: &mut Value) {
+    deployment["spec"]["template"]["metadata"]["annotations"]["capi-harness/restart"] = random_suffix().into();
+}
 
 fn pod_state(pod: &Pod) -> String {
     let status = pod.status.clone().unwrap_or_default();

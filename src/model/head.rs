@@ -68,7 +68,8 @@ pub struct Head {
     /// Its conditions.
     pub conditions: Vec<Condition>,
     pub(crate) namespace: String,
-    pub(crate) uid: String, pub(crate) resource_version: String,
+    pub(crate) uid: String,
+    pub(crate) resource_version: String,
     pub(crate) generation: i64,
     /// RFC 3339 in UTC, which orders as text.
     pub(crate) created: String,
@@ -129,7 +130,9 @@ impl Reference {
 pub struct Metadata {
     pub name: String,
     pub namespace: String,
-    pub uid: String, pub resource_version: String, pub generation: i64,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<IgnoredAny>,
     #[serde(with = "As::<DefaultOnNull>")]

@@ -42,12 +42,12 @@ pub struct Kind {
     pub kube_proxy_disabled: Option<&'static str>,
     /// Counts its ready servers by a Node label that k3s dropped in 1.34.
     pub counts_master_label: bool,
-/// Has a field that forces a rollout.
-pub forces_rollouts: bool,
-/// Has a drain timeout in its machine template.
-pub times_drains: bool,
-/// Passes new labels on to the Machines that it has.
-pub relabels_in_place: bool,
+    /// Has a field that forces a rollout.
+    pub forces_rollouts: bool,
+    /// Has a drain timeout in its machine template.
+    pub times_drains: bool,
+    /// Passes new labels on to the Machines that it has.
+    pub relabels_in_place: bool,
 }
 
 /// Any other kind, known only through the Cluster API contract.
@@ -61,7 +61,10 @@ static CONTRACT: Kind = Kind {
     external_datastore: None,
     cluster_init: None,
     kube_proxy_disabled: None,
-    counts_master_label: false, forces_rollouts: false, times_drains: false, relabels_in_place: false,
+    counts_master_label: false,
+    forces_rollouts: false,
+    times_drains: false,
+    relabels_in_place: false,
 };
 
 static KINDS: [Kind; 5] = [
@@ -72,14 +75,18 @@ static KINDS: [Kind; 5] = [
         external_datastore: Some("k3sConfigSpec/serverConfiguration/database/dataStoreEndPoint"),
         cluster_init: Some("k3sConfigSpec/serverConfiguration/database/clusterInit"),
         kube_proxy_disabled: Some("k3sConfigSpec/serverConfiguration/kubernetesComponents/disableKubeProxy"),
-        counts_master_label: true, forces_rollouts: true, times_drains: true,
+        counts_master_label: true,
+        forces_rollouts: true,
+        times_drains: true,
         ..CONTRACT
     },
     Kind {
         name: "KThreesControlPlane",
         distribution: Some(Distribution::K3s),
         default_surge: Some(1),
-        counts_master_label: true, forces_rollouts: true, times_drains: true,
+        counts_master_label: true,
+        forces_rollouts: true,
+        times_drains: true,
         ..CONTRACT
     },
     Kind {
@@ -88,14 +95,18 @@ static KINDS: [Kind; 5] = [
         default_surge: Some(1),
         etcd_tag: Some("kubeadmConfigSpec/clusterConfiguration/etcd/local/imageTag"),
         coredns_tag: Some("kubeadmConfigSpec/clusterConfiguration/dns/imageTag"),
-        external_datastore: Some("kubeadmConfigSpec/clusterConfiguration/etcd/external"), forces_rollouts: true, times_drains: true, relabels_in_place: true,
+        external_datastore: Some("kubeadmConfigSpec/clusterConfiguration/etcd/external"),
+        forces_rollouts: true,
+        times_drains: true,
+        relabels_in_place: true,
         ..CONTRACT
     },
     Kind {
         name: "RKE2ControlPlane",
         distribution: Some(Distribution::Rke2),
         default_surge: Some(1),
-        external_datastore: Some("serverConfig/externalDatastoreSecret"), times_drains: true,
+        external_datastore: Some("serverConfig/externalDatastoreSecret"),
+        times_drains: true,
         ..CONTRACT
     },
     Kind {

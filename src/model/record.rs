@@ -59,7 +59,7 @@ pub enum Note {
         name: String,
         failed: bool,
     },
-    /// From here on, the scenario violates this check on purpose.
+    /// Until the next `Reached`, the scenario violates this check on purpose.
     Declared {
         check: Check,
         reason: String,

@@ -130,10 +130,16 @@ impl Mismatch {
     }
 }
 
-impl Mismatch { pub(crate) fn because(self, cause: impl fmt::Display) -> Self { Self::new(&self.object, &self.expected, format!("{} ({cause})", self.seen)) } }
+impl Mismatch {
+    pub(crate) fn because(self, cause: impl fmt::Display) -> Self {
+        Self::new(&self.object, &self.expected, format!("{} ({cause})", self.seen))
+    }
+}
 
 impl fmt::Display for Mismatch {
-fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result { write!(f, "{}: expected {}, saw {}", self.object, self.expected, self.seen) }
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: expected {}, saw {}", self.object, self.expected, self.seen)
+    }
 }
 
 /// Why a check is not met.

@@ -17,17 +17,23 @@ pub struct Node {
     /// Whether it is cordoned.
     pub cordoned: bool,
     pub(crate) provider_id: Option<String>,
-/// A simulated kubelet names no container runtime.
-pub(crate) runs_containers: bool,
-/// Whether a taint keeps ordinary pods away.
-pub(crate) repels_pods: bool,
+    /// A simulated kubelet names no container runtime.
+    pub(crate) runs_containers: bool,
+    /// Whether a taint keeps ordinary pods away.
+    pub(crate) repels_pods: bool,
 }
 
 impl Node {
     pub(super) fn read(head: Head, spec: &Fields, status: &Fields) -> Result<Self> {
-let mut repels_pods = false;
-for taint in spec.or_default::<Vec<Fields>>("taints")? { repels_pods |= taint.or_default::<String>("effect")? != "PreferNoSchedule"; }
-Ok(Self { head, repels_pods, runs_containers: status.or_default::<String>("nodeInfo/containerRuntimeVersion")?.contains("://"), kubelet: version_at(status, "nodeInfo/kubeletVersion")?,
+        let mut repels_pods = false;
+        for taint in spec.or_default::<Vec<Fields>>("taints")? {
+            repels_pods |= taint.or_default::<String>("effect")? != "PreferNoSchedule";
+        }
+        Ok(Self {
+            head,
+            repels_pods,
+            runs_containers: status.or_default::<String>("nodeInfo/containerRuntimeVersion")?.contains("://"),
+            kubelet: version_at(status, "nodeInfo/kubeletVersion")?,
             cordoned: spec.or_default("unschedulable")?,
             provider_id: spec.get("providerID")?,
         })
@@ -39,9 +45,11 @@ Ok(Self { head, repels_pods, runs_containers: status.or_default::<String>("nodeI
     }
 
     /// Whether an ordinary pod can be scheduled on it.
-pub fn is_schedulable(&self) -> bool { self.is_ready() && !self.cordoned && !self.repels_pods }
+    pub fn is_schedulable(&self) -> bool {
+        self.is_ready() && !self.cordoned && !self.repels_pods
+    }
 
-pub(crate) fn is_server(&self) -> bool {
+    pub(crate) fn is_server(&self) -> bool {
         self.head.labels.contains_key("node-role.kubernetes.io/control-plane")
     }
 }
@@ -57,7 +65,8 @@ pub struct Pod {
     /// Its phase, such as `Running`.
     pub phase: String,
     pub(crate) containers: Containers,
-    pub(crate) host_network: bool, pub(crate) restarts: u64,
+    pub(crate) host_network: bool,
+    pub(crate) restarts: u64,
     /// Why a container does not run, such as `ImagePullBackOff`.
     pub(crate) waiting: Option<String>,
     tolerates_cordon: bool,
@@ -68,7 +77,7 @@ impl Pod {
         let (mut waiting, mut restarts) = (None, 0);
         for container in status.or_default::<Vec<Fields>>("containerStatuses")? {
             restarts += container.or_default::<u64>("restartCount")?;
-if let Some(state) = container.get::<Fields>("state/waiting")? {
+            if let Some(state) = container.get::<Fields>("state/waiting")? {
                 let words: [String; 2] = [state.or_default("reason")?, state.or_default("message")?];
                 waiting = Some(one_line(&words.join(" ")));
             }
@@ -84,7 +93,10 @@ if let Some(state) = container.get::<Fields>("state/waiting")? {
             phase: status.or_default("phase")?,
             containers: Containers::read(spec)?,
             host_network: spec.or_default("hostNetwork")?,
-            waiting, restarts, tolerates_cordon, })
+            waiting,
+            restarts,
+            tolerates_cordon,
+        })
     }
 
     /// Whether it is running and ready.

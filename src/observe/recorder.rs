@@ -174,6 +174,7 @@ impl Recorder {
     }
 
     fn write_note(&self, state: &mut State, t: f64, note: Note) {
+        let note = self.redactor.note(note);
         self.write(state, &Written::Note { t, note: &note }.line(), t, Record::Note(note));
     }
 
@@ -196,7 +197,7 @@ impl Recorder {
         let of_user =
             state.judge.violations().skip(known_violations).filter(|finding| matches!(finding.check, Check::Custom(_)));
         for (finding, trace) in of_user.zip(&mut state.trace) {
-            trace.write(&Written::Note { t, note: &Note::Failed(finding.clone()) }.line());
+            trace.write(&Written::Note { t, note: &self.redactor.note(Note::Failed(finding.clone())) }.line());
         }
         state.judge.gaps()[known_gaps..].iter().for_each(|gap| (self.events)(&Event::Gap(gap.clone())));
         self.changes.send_replace(());

@@ -24,7 +24,11 @@ struct Autoscaler {
 fn manifest(least: usize, most: usize) -> Value {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME});
     let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 500}}});
-    object("autoscaling/v2", "HorizontalPodAutoscaler", json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most, "metrics": [metric]}))
+    object(
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most, "metrics": [metric]}),
+    )
 }
 
 #[async_trait]
@@ -40,7 +44,9 @@ impl Probe for Autoscaler {
         Stored::ready(tools, workload("Deployment", None, pod)).await?;
         self.stored = Stored(tools.apply(manifest(1, 1)).await?);
         let condition = if self.has_metrics { "ScalingActive" } else { "AbleToScale" };
-        let is_active = |found: Option<&Value>| found.filter(|found| has_condition(found, condition)).map(drop).ok_or_else(|| "that it is not".to_owned());
+        let is_active = |found: Option<&Value>| {
+            found.filter(|found| has_condition(found, condition)).map(drop).ok_or_else(|| "that it is not".to_owned())
+        };
         Ok(tools.wait_for_object(&self.stored.0, &format!("{condition} to be true"), is_active).await?)
     }
 
@@ -56,6 +62,11 @@ impl Probe for Autoscaler {
         }
         tools.apply(manifest(if self.has_metrics { 1 } else { 2 }, 2)).await?;
         tools.wait_for_pods(SELECTOR, 2).await?;
-        Ok(if self.has_metrics { "it scaled up under load" } else { "it scaled up to a new minimum; the cluster has no pod metrics" }.into())
+        Ok(if self.has_metrics {
+            "it scaled up under load"
+        } else {
+            "it scaled up to a new minimum; the cluster has no pod metrics"
+        }
+        .into())
     }
 }

@@ -51,7 +51,8 @@ impl Probe for Controlled {
     }
 
     async fn check(&mut self, tools: &Toolbox) -> Result<()> {
-        let revision = self.stored.intact(tools).await?["metadata"]["annotations"]["deployment.kubernetes.io/revision"].take();
+        let revision =
+            self.stored.intact(tools).await?["metadata"]["annotations"]["deployment.kubernetes.io/revision"].take();
         ensure!(revision.is_null() || revision == "1", "it has been rolled out, to revision {revision}");
         Ok(())
     }
@@ -65,7 +66,9 @@ impl Probe for Controlled {
         }
         let pods = tools.list("v1", "Pod", SELECTOR).await?;
         let nodes = tools.cluster().snapshot().nodes.into_values();
-        let nodes: Vec<_> = nodes.filter(|node| node.is_schedulable() && node.head.label("kubernetes.io/os") == Some("linux")).collect();
+        let nodes: Vec<_> = nodes
+            .filter(|node| node.is_schedulable() && node.head.label("kubernetes.io/os") == Some("linux"))
+            .collect();
         for node in &nodes {
             let is_there = |pod: &Value| pod["spec"]["nodeName"] == node.head.name() && has_condition(pod, "Ready");
             ensure!(pods.iter().any(is_there), "{} has no ready pod of it", node.head.id);
@@ -87,7 +90,8 @@ impl Probe for Job {
         pod["spec"]["restartPolicy"] = "Never".into();
         // An eviction is no failure of the Job.
         let policy = json!({"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]});
-        self.0 = Stored(tools.apply(object("batch/v1", "Job", json!({"template": pod, "podFailurePolicy": policy}))).await?);
+        self.0 =
+            Stored(tools.apply(object("batch/v1", "Job", json!({"template": pod, "podFailurePolicy": policy}))).await?);
         Ok(tools.wait_for_pods(SELECTOR, 1).await.map(drop)?)
     }
 

@@ -81,7 +81,8 @@ impl Database for Etcd {
         container["command"] = flags.split_whitespace().collect();
         container["env"] = json!([{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]);
         container["volumeMounts"] = json!([{"name": NAME, "mountPath": "/data"}]);
-        container["readinessProbe"] = json!({"httpGet": {"path": "/health", "port": 2379}, "periodSeconds": 2, "timeoutSeconds": 2});
+        container["readinessProbe"] =
+            json!({"httpGet": {"path": "/health", "port": 2379}, "periodSeconds": 2, "timeoutSeconds": 2});
 
         let peers = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": {"app": NAME}});
         tools.apply(object("v1", "Service", peers)).await?;
@@ -106,7 +107,8 @@ impl Database for Etcd {
         self.0.check(tools).await?;
         tools.wait_for_pods(SELECTOR, MEMBERS).await?;
         let reply = self.call_patiently(tools, "range", every_key()).await?;
-        let number = |pair: &Value| String::from_utf8(BASE64_STANDARD.decode(text(pair, "/key")).ok()?).ok()?.parse().ok();
+        let number =
+            |pair: &Value| String::from_utf8(BASE64_STANDARD.decode(text(pair, "/key")).ok()?).ok()?.parse().ok();
         Ok(items(&reply, "/kvs").filter_map(number).collect())
     }
 }

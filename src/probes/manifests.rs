@@ -21,7 +21,8 @@ pub const IDLE: &str = "trap exit TERM; sleep 2147483647 & wait";
 /// A pod that runs this script, and passes the `restricted` Pod Security Standard.
 pub fn pod(tools: &Toolbox, script: &str) -> Value {
     let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": NAME}}});
-    let on_worker = json!({"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "DoesNotExist"}]});
+    let on_worker =
+        json!({"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "DoesNotExist"}]});
     json!({
         "metadata": {"labels": {"app": NAME}},
         "spec": {

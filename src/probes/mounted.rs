@@ -43,15 +43,23 @@ impl Probe for Mounted {
 
     async fn set_up(&mut self, tools: &Toolbox) -> Result<()> {
         let (kind, value, volume, reference) = match self.is_secret {
-            true => ("Secret", BASE64_STANDARD.encode(&self.value), json!({"name": NAME, "secret": {"secretName": NAME}}), "secretKeyRef"),
-            false => ("ConfigMap", self.value.clone(), json!({"name": NAME, "configMap": {"name": NAME}}), "configMapKeyRef"),
+            true => (
+                "Secret",
+                BASE64_STANDARD.encode(&self.value),
+                json!({"name": NAME, "secret": {"secretName": NAME}}),
+                "secretKeyRef",
+            ),
+            false => {
+                ("ConfigMap", self.value.clone(), json!({"name": NAME, "configMap": {"name": NAME}}), "configMapKeyRef")
+            }
         };
         let (mut source, mut pod) = (handle("v1", kind, NAME), pod(tools, IDLE));
         source["data"] = json!({"value": value});
         self.source = Stored(tools.apply(source).await?);
         pod["spec"]["volumes"] = json!([volume]);
         container(&mut pod)["volumeMounts"] = json!([{"name": NAME, "mountPath": "/mounted"}]);
-        container(&mut pod)["env"] = json!([{"name": "VALUE", "valueFrom": {reference: {"name": NAME, "key": "value"}}}]);
+        container(&mut pod)["env"] =
+            json!([{"name": "VALUE", "valueFrom": {reference: {"name": NAME, "key": "value"}}}]);
         Stored::ready(tools, workload("Deployment", Some(1), pod)).await?;
         self.read_in(tools, &tools.wait_for_pods(SELECTOR, 1).await?[0]).await
     }

@@ -41,11 +41,12 @@ impl Probe for AppArmor {
         // A bare pod first, since a controller would answer each refusal with another pod.
         let mut trial = handle("v1", "Pod", NAME);
         trial["spec"] = template["spec"].clone();
-        let admitted = |found: Option<&Value>| match found.map(|pod| (text(pod, "/status/phase"), text(pod, "/status/reason"))) {
-            Some((_, "AppArmor")) => Ok(false),
-            Some(("Running", _)) => Ok(true),
-            other => Err(format!("phase {}", other.unwrap_or_default().0)),
-        };
+        let admitted =
+            |found: Option<&Value>| match found.map(|pod| (text(pod, "/status/phase"), text(pod, "/status/reason"))) {
+                Some((_, "AppArmor")) => Ok(false),
+                Some(("Running", _)) => Ok(true),
+                other => Err(format!("phase {}", other.unwrap_or_default().0)),
+            };
         if !tools.wait_for_object(&tools.apply(trial.clone()).await?, "it to run", admitted).await? {
             return skip("the Nodes have no AppArmor");
         }
@@ -86,7 +87,9 @@ impl Probe for Extended {
 
     async fn set_up(&mut self, tools: &Toolbox) -> Result<()> {
         let named = tools.variable("PROBE_EXTENDED_RESOURCE").map(str::to_owned);
-        let Some(resource) = named.or(offered(tools).await?.into_iter().next()) else { return skip("no Node offers an extended resource") };
+        let Some(resource) = named.or(offered(tools).await?.into_iter().next()) else {
+            return skip("no Node offers an extended resource");
+        };
         let mut pod = pod(tools, IDLE);
         container(&mut pod)["resources"] = json!({"limits": {&resource: 1}});
         // Such Nodes are usually tainted with the resource's name.

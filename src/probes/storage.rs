@@ -72,7 +72,9 @@ impl Probe for Data {
     async fn set_up(&mut self, tools: &Toolbox) -> Result<()> {
         let mut pod = pod(tools, IDLE);
         let claim = if self.shape == Shape::Block {
-            let Some(class) = tools.variable("PROBE_BLOCK_STORAGE_CLASS") else { return skip("PROBE_BLOCK_STORAGE_CLASS names no class of block volumes") };
+            let Some(class) = tools.variable("PROBE_BLOCK_STORAGE_CLASS") else {
+                return skip("PROBE_BLOCK_STORAGE_CLASS names no class of block volumes");
+            };
             // The device belongs to root.
             pod["spec"]["securityContext"] = json!({});
             container(&mut pod)["volumeDevices"] = json!([{"name": NAME, "devicePath": self.path()}]);
@@ -91,7 +93,9 @@ impl Probe for Data {
         Stored::ready(tools, workload).await?;
         self.volumes = Volumes::bound(tools).await?;
         for (index, pod) in tools.wait_for_pods(SELECTOR, self.replicas()).await?.iter().enumerate() {
-            tools.exec(pod, &["sh", "-c", r#"echo "$0" | dd of="$1" conv=fsync"#, &self.marker(index), self.path()]).await?;
+            tools
+                .exec(pod, &["sh", "-c", r#"echo "$0" | dd of="$1" conv=fsync"#, &self.marker(index), self.path()])
+                .await?;
         }
         Ok(())
     }
@@ -118,8 +122,12 @@ pub async fn storage_class(tools: &Toolbox) -> Result<String> {
         return Ok(class.to_owned());
     }
     let classes = tools.list("storage.k8s.io/v1", "StorageClass", "").await?;
-    let is_default = |class: &&Value| class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
-    classes.iter().find(is_default).map_or_else(|| skip("the cluster has no default StorageClass"), |class| Ok(text(class, "/metadata/name").to_owned()))
+    let is_default =
+        |class: &&Value| class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
+    classes.iter().find(is_default).map_or_else(
+        || skip("the cluster has no default StorageClass"),
+        |class| Ok(text(class, "/metadata/name").to_owned()),
+    )
 }
 
 pub fn claim(class: &str, mode: &str) -> Value {
@@ -148,8 +156,13 @@ impl Volumes {
         for claim in tools.list("v1", "PersistentVolumeClaim", "").await? {
             let name = text(&claim, "/metadata/name");
             let volume = tools.get("v1", "PersistentVolume", &tools.wait_for_volume(name).await?).await?;
-            let terms = items(&volume, "/spec/nodeAffinity/required/nodeSelectorTerms").flat_map(|term| items(term, "/matchExpressions"));
-            let by_host = terms.filter(|term| term["operator"] == "In" && ["hostname", "node", "nodename"].contains(&text(term, "/key").rsplit('/').next().unwrap_or_default()));
+            let terms = items(&volume, "/spec/nodeAffinity/required/nodeSelectorTerms")
+                .flat_map(|term| items(term, "/matchExpressions"));
+            let by_host = terms.filter(|term| {
+                term["operator"] == "In"
+                    && ["hostname", "node", "nodename"]
+                        .contains(&text(term, "/key").rsplit('/').next().unwrap_or_default())
+            });
             volumes.hosts.extend(by_host.map(|term| text(term, "/values/0").to_owned()));
             volumes.claims.push(Stored(tools.get("v1", "PersistentVolumeClaim", name).await?));
         }
@@ -160,7 +173,10 @@ impl Volumes {
     pub async fn check(&self, tools: &Toolbox) -> Result<()> {
         let gone = tools.cluster().recorder().read(|judge| {
             let staying = || judge.snapshot().nodes.values().filter(|node| !node.cordoned);
-            let is_named = |host: &str| staying().any(|node| node.head.name() == host || node.head.label("kubernetes.io/hostname") == Some(host));
+            let is_named = |host: &str| {
+                staying()
+                    .any(|node| node.head.name() == host || node.head.label("kubernetes.io/hostname") == Some(host))
+            };
             self.hosts.iter().find(|host| !is_named(host))
         });
         if let Some(host) = gone {
@@ -168,7 +184,8 @@ impl Volumes {
         }
         for claim in &self.claims {
             let now = claim.intact(tools).await?;
-            let is_same = now["status"]["phase"] == "Bound" && now["spec"]["volumeName"] == claim.0["spec"]["volumeName"];
+            let is_same =
+                now["status"]["phase"] == "Bound" && now["spec"]["volumeName"] == claim.0["spec"]["volumeName"];
             ensure!(is_same, "its claim {} has lost its volume", text(&now, "/metadata/name"));
         }
         Ok(())

@@ -9,7 +9,8 @@ use crate::{Error, Probe, Toolbox, cluster::manifest::text, observe::request::Re
 
 const REPLY: &str = "still-serving";
 /// It goes on serving for a moment after SIGTERM, until kube-proxy has taken it out.
-const SERVE: &str = "mkdir /tmp/www; echo $0 >/tmp/www/index.html; trap 'sleep 5; exit' TERM; httpd -f -p 8080 -h /tmp/www & wait";
+const SERVE: &str =
+    "mkdir /tmp/www; echo $0 >/tmp/www/index.html; trap 'sleep 5; exit' TERM; httpd -f -p 8080 -h /tmp/www & wait";
 /// The command itself succeeds either way, so that a client pod which is killed is not taken for an outage.
 const FETCH: &str = r#"timeout 3 wget -q -O - "$0" 2>&1 || echo "no reply from $0""#;
 
@@ -68,7 +69,9 @@ impl Probe for Traffic {
     async fn check(&mut self, tools: &Toolbox) -> Result<()> {
         let clients: Vec<_> = tools.cluster().recorder().read(|judge| {
             let own = judge.snapshot().pods.values().filter(|pod| pod.head.namespace == tools.namespace());
-            own.filter(|pod| pod.is_live() && pod.is_ready()).filter_map(|pod| Some(pod.head.name().split_once('/')?.1.to_owned())).collect()
+            own.filter(|pod| pod.is_live() && pod.is_ready())
+                .filter_map(|pod| Some(pod.head.name().split_once('/')?.1.to_owned()))
+                .collect()
         });
         self.turn += 1;
         let client = clients.get(self.turn % clients.len().max(1)).context("none of its pods is ready")?;

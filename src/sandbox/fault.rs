@@ -1,4 +1,5 @@
-//! The ways in which the sandbox's provider can misbehave. Each is modelled on a bug that users have reported.
+//! The ways in which the sandbox's provider can misbehave. The first 18 are modelled on bugs that users have
+//! reported, and the rest break the promises of the other scenarios.
 
 use std::fmt;
 
@@ -44,6 +45,34 @@ pub enum Fault {
     BalancerLag,
     /// A hook on a Machine holds up the cluster's deletion
     DeleteHangs,
+    /// New workers run the old kubelet
+    StaleWorkers,
+    /// A forced rollout replaces nothing
+    RolloutIgnored,
+    /// A change of labels replaces the Machines
+    RollsOnLabels,
+    /// An unhealthy Machine stays
+    NeverRemediates,
+    /// Machines are remediated past the health check's limit
+    LimitIgnored,
+    /// A drain deletes pods that a disruption budget protects
+    BudgetIgnored,
+    /// A drain goes on past its timeout
+    TimeoutIgnored,
+    /// A rollout never recovers from a server's short absence
+    FragileRollout,
+    /// A ClusterResourceSet reaches clusters that it does not select
+    SetSpills,
+    /// A ClusterResourceSet's update reaches no cluster
+    SetStale,
+    /// Deleting a ClusterResourceSet deletes what it applied
+    SetCascades,
+    /// Owner references and finalizers are not put back
+    NeverRepairs,
+    /// The Cluster is written to again and again
+    Churn,
+    /// A paused cluster is reconciled all the same
+    PauseIgnored,
 }
 
 impl Fault {

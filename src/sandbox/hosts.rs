@@ -31,6 +31,7 @@ pub struct Host {
     pub version: String,
     /// Whether its kubelet has lost its way to the API.
     pub is_silent: bool,
+    pub is_cut_off: bool,
     pub runs_kube_proxy: bool,
 }
 
@@ -46,7 +47,13 @@ impl Hosts {
     /// The server for the next connection, in turn. `None` if that one is gone, or there is none.
     pub fn balance(&mut self) -> Option<Host> {
         self.connections += 1;
-        let backend = self.backends.get(self.connections.checked_rem(self.backends.len())?)?;
-        self.running.get(backend).cloned()
+        // Its health check has taken out the servers that are cut off.
+        let backends: Vec<_> = self
+            .backends
+            .iter()
+            .map(|name| self.running.get(name))
+            .filter(|host| host.is_none_or(|host| !host.is_cut_off))
+            .collect();
+        backends[self.connections.checked_rem(backends.len())?].cloned()
     }
 }

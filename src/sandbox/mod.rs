@@ -17,18 +17,20 @@ mod endpoint;
 mod fault;
 mod hosts;
 mod provider;
+mod switches;
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use fault::Fault;
 use futures::{FutureExt, future::BoxFuture};
 use kube::Client;
 use serde_json::Value;
+pub(crate) use switches::Switches;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Config, Harness,
-    config::TextSource,
+    config::{ScenarioSettings, TextSource},
     management::{
         ApiServer, Binaries, Management, Setup, SetupError, Started,
         install::{Installer, schemaless_definition},
@@ -41,11 +43,21 @@ struct Flavor {
     variables: &'static [(&'static str, &'static str)],
 }
 
+impl Flavor {
+    fn variables(&self) -> BTreeMap<String, String> {
+        self.variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
+    }
+}
+
 const FLAVORS: [Flavor; 2] = [
     Flavor {
         name: "k3s",
         template: include_str!("../../templates/sandbox/cluster-template-k3s.yaml"),
-        variables: &[("KUBERNETES_VERSION", "v1.31.4"), ("KUBERNETES_VERSION_UPGRADE_TO", "v1.32.4")],
+        variables: &[
+            ("KUBERNETES_VERSION", "v1.31.4"),
+            ("KUBERNETES_VERSION_UPGRADE_TO", "v1.32.4"),
+            ("KUBERNETES_VERSION_DOWNGRADE_TO", "v1.31.0"),
+        ],
     },
     Flavor {
         name: "kubeadm",
@@ -53,6 +65,7 @@ const FLAVORS: [Flavor; 2] = [
         variables: &[
             ("KUBERNETES_VERSION", "v1.33.4"),
             ("KUBERNETES_VERSION_UPGRADE_TO", "v1.34.3"),
+            ("KUBERNETES_VERSION_DOWNGRADE_TO", "v1.33.0"),
             ("COREDNS_VERSION_UPGRADE_TO", "v1.12.1"),
             ("ETCD_VERSION_UPGRADE_TO", "3.6.5-0"),
         ],
@@ -69,13 +82,23 @@ pub(crate) fn config(flavor: Option<&str>, fault: Option<Fault>) -> Result<Confi
     let chosen = FLAVORS.iter().find(|flavor| flavor.name == name);
     let chosen = chosen.ok_or_else(|| format!("the sandbox has no flavor {name:?}; it has k3s and kubeadm"))?;
     let mut config = Config::default();
-    config.variables = chosen.variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    config.variables = chosen.variables();
+    // Only kubeadm has fields for the add-ons' versions.
+    for scenario in ["upgrade-etcd", "upgrade-coredns"].into_iter().filter(|_| flavor.is_none()) {
+        let settings = ScenarioSettings {
+            flavor: Some(FLAVORS[1].name.to_owned()),
+            variables: FLAVORS[1].variables(),
+            ..Default::default()
+        };
+        config.settings.scenarios.insert(scenario.to_owned(), settings);
+    }
     let files = FLAVORS
         .iter()
         .map(|flavor| (format!("cluster-template-{}.yaml", flavor.name), TextSource::Embedded(flavor.template)));
     config.templates.files = files.collect();
     let waits = ["control-plane", "worker-nodes", "machine-upgrade", "delete-cluster"];
     config.intervals = waits.iter().map(|wait| (format!("default/wait-{wait}"), Duration::from_secs(180))).collect();
+    config.intervals.insert("default/wait-deployment-available".into(), Duration::from_secs(20));
     let settings = &mut config.settings;
     (settings.flavor, settings.stall) = (Some(name.to_owned()), Some(Duration::from_secs(25)));
     (settings.limits.grace, settings.limits.api_outage) = (Duration::from_secs(2), Duration::from_secs(2));
@@ -111,6 +134,7 @@ impl Sandbox {
         let config = config(None, self.fault).expect("a fault's own flavor exists");
         let mut harness =
             Harness::new(self.client().clone()).deadlines(config.deadlines("")).limits(config.settings.limits);
+        harness = harness.infrastructure(Switches(self.client().clone()));
         harness.variables = config.variables("", &harness.variables);
         (harness.templates, harness.flavor) = (config.templates, config.settings.flavor.unwrap_or_default());
         harness
@@ -147,9 +171,18 @@ fn definitions() -> Vec<Value> {
     });
     let own = ["SandboxCluster", "SandboxMachineTemplate"]
         .map(|kind| schemaless_definition("infrastructure.cluster.x-k8s.io", "v1beta1", kind));
+    let mut health_checks = schemaless_definition("cluster.x-k8s.io", "v1beta2", "MachineHealthCheck");
+    let versions = &mut health_checks["spec"]["versions"];
+    let mut older = versions[0].clone();
+    (older["name"], older["storage"]) = ("v1beta1".into(), false.into());
+    *versions = Value::from(vec![versions[0].take(), older]);
     typed
         .chain(own)
-        .chain([schemaless_definition("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfigTemplate")])
+        .chain([
+            schemaless_definition("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfigTemplate"),
+            schemaless_definition("addons.cluster.x-k8s.io", "v1beta2", "ClusterResourceSet"),
+            health_checks,
+        ])
         .collect()
 }
 

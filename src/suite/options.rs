@@ -61,6 +61,9 @@ pub struct Options {
     /// Keep the existing cluster's log lines about other clusters too
     #[arg(long, requires = "kubeconfig")]
     pub all_logs: bool,
+    /// Let scenarios restart the existing cluster's controllers
+    #[arg(long, requires = "kubeconfig")]
+    pub restart_controllers: bool,
 
     /// Delete nothing, and keep the management cluster
     #[arg(long, env = "SKIP_RESOURCE_CLEANUP", value_parser = FalseyValueParser::new())]

@@ -135,6 +135,30 @@ fn a_node_without_kube_proxy_fails() {
 }
 
 #[test]
+fn kube_proxy_may_move_to_static_pods_and_back_but_must_finish_each_move() {
+    let mut story = Story::kubeadm();
+    let nodes = ["s1", "s2", "s3", "w1", "w2"];
+    for node in nodes {
+        let name = format!("static-{node}");
+        story
+            .pod(&name, node, "kube-proxy", "kube-proxy:v1.33.4")
+            .edit("Pod", &name, |pod| pod["metadata"]["ownerReferences"][0]["kind"] = "Node".into());
+    }
+    story.assert_fails(Check::KubeProxy, "both a static pod and the DaemonSet's");
+    nodes.iter().for_each(|node| _ = story.remove("Pod", &format!("kube-proxy-{node}")));
+    story.add_on("DaemonSet", "kube-proxy", "kube-proxy:v1.30.0").assert_passes();
+    story.remove("DaemonSet", "kube-proxy").assert_passes();
+
+    story.add_on("DaemonSet", "kube-proxy", "kube-proxy:v1.33.4");
+    nodes.iter().for_each(|node| _ = story.remove("Pod", &format!("static-{node}")));
+    story.assert_fails(Check::KubeProxy, "expected a kube-proxy pod on it");
+    nodes
+        .iter()
+        .for_each(|node| _ = story.pod(&format!("kube-proxy-{node}"), node, "kube-proxy", "kube-proxy:v1.33.4"));
+    story.assert_passes();
+}
+
+#[test]
 fn kube_proxy_passes_behind_a_sidecar_on_a_mirror_with_a_digest() {
     let mut story = Story::kubeadm();
     let containers = json!([{"name": "logs", "image": "logs:9.9.9"}, {"name": "kube-proxy", "image": "mirror.test:5000/kp:v1.33.4@sha256:0a"}]);

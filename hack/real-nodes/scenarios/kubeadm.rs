@@ -5,23 +5,21 @@ use capi_harness::{
     Check,
     suite::{Context, Result},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::described::{Described, Node, run, variable};
 
-const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system";
+pub const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system";
 /// A name that cannot be resolved, put before the real one.
 const NOWHERE: &str = "absent.invalid/";
 const NO_IMAGE: &[&str] = &["ErrImagePull", "ImagePullBackOff"];
 const NO_ANSWER: &[&str] = &["connection", "Connect", "no answer", "timed out", "went silent", "cannot forward"];
 
-pub async fn checks(t: Context) -> Result<()> {
-    let (old, new) = (variable(&t, "KUBERNETES_VERSION")?, variable(&t, "KUBERNETES_VERSION_UPGRADE_TO")?);
-    let (old_etcd, etcd) = (variable(&t, "ETCD_VERSION")?, variable(&t, "ETCD_VERSION_UPGRADE_TO")?);
-    let coredns = variable(&t, "COREDNS_VERSION_UPGRADE_TO")?;
+/// A kind cluster of one Node, described to the management cluster.
+pub async fn start(t: &Context, version: &str) -> Result<Node> {
     let (name, work) = (t.namespace_name(), tempfile::tempdir()?);
     let (node, kubeconfig) = (Node(format!("{name}-control-plane")), work.path().join("kubeconfig"));
-    let image = format!("capi-harness/node:{old}");
+    let image = format!("capi-harness/node:{version}");
     run(&[
         "kind",
         "create",
@@ -35,29 +33,40 @@ pub async fn checks(t: Context) -> Result<()> {
     ])
     .await?;
 
-    let cluster = Described { t: &t, name: &node.0 };
-    let ca = |file: &'static str| async { node.sh(&format!("cat /etc/kubernetes/pki/etcd/{}", file.to_owned())).await };
+    let cluster = Described { t, name: &node.0 };
+    let (certificate, key) =
+        (node.sh("cat /etc/kubernetes/pki/etcd/ca.crt").await?, node.sh("cat /etc/kubernetes/pki/etcd/ca.key").await?);
     cluster.secret("kubeconfig", json!({"value": std::fs::read_to_string(kubeconfig)?})).await?;
-    cluster.secret("etcd", json!({"tls.crt": ca("ca.crt").await?, "tls.key": ca("ca.key").await?})).await?;
-    let claim = async |version: &str, configuration| {
-        let host = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "HostTemplate", "name": "hosts"});
-        let spec = json!({
-            "version": version,
-            "replicas": 1,
-            "machineTemplate": {"spec": {"infrastructureRef": host}},
-            "kubeadmConfigSpec": {"clusterConfiguration": configuration},
-        });
-        cluster.claim("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlane", spec).await
-    };
+    cluster.secret("etcd", json!({"tls.crt": certificate, "tls.key": key})).await?;
+    claim(&cluster, version, json!({})).await?;
+    Ok(node)
+}
 
-    claim(old, json!({})).await?;
+async fn claim(cluster: &Described<'_>, version: &str, configuration: Value) -> Result<()> {
+    let host = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "HostTemplate", "name": "hosts"});
+    let spec = json!({
+        "version": version,
+        "replicas": 1,
+        "machineTemplate": {"spec": {"infrastructureRef": host}},
+        "kubeadmConfigSpec": {"clusterConfiguration": configuration},
+    });
+    cluster.claim("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlane", spec).await
+}
+
+pub async fn checks(t: Context) -> Result<()> {
+    let (old, new) = (variable(&t, "KUBERNETES_VERSION")?, variable(&t, "KUBERNETES_VERSION_UPGRADE_TO")?);
+    let (old_etcd, etcd) = (variable(&t, "ETCD_VERSION")?, variable(&t, "ETCD_VERSION_UPGRADE_TO")?);
+    let coredns = variable(&t, "COREDNS_VERSION_UPGRADE_TO")?;
+    let node = start(&t, old).await?;
+    let cluster = Described { t: &t, name: &node.0 };
+
     cluster.met(Check::NodeVersion, old).await?;
     cluster.met(Check::KubeProxy, old).await?;
     cluster.met(Check::CoreDns, "v1.12.0").await?;
     // The pod's tag says another version, and etcd itself is believed.
     cluster.met(Check::Etcd, old_etcd.trim_end_matches("-0")).await?;
 
-    claim(new, json!({"dns": {"imageTag": coredns}, "etcd": {"local": {"imageTag": etcd}}})).await?;
+    claim(&cluster, new, json!({"dns": {"imageTag": coredns}, "etcd": {"local": {"imageTag": etcd}}})).await?;
     // Each of these has seen the old, healthy state, which must not stand in for the new one.
     let judged = cluster.judge(Check::NodeVersion, 4).await?;
     judged.cluster.workload_client().await?;

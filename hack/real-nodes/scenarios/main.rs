@@ -3,6 +3,7 @@
 mod described;
 mod k3s;
 mod kubeadm;
+mod probes;
 
 use anyhow::ensure;
 use capi_harness::suite::{Context, Result, Suite};
@@ -19,5 +20,5 @@ async fn installed(t: Context) -> Result<()> {
 
 fn main() -> std::process::ExitCode {
     let suite = Suite::new().scenario("installed", installed).scenario("kubeadm-checks", kubeadm::checks);
-    suite.scenario("k3s-checks", k3s::checks).main()
+    suite.scenario("probes", probes::both_ways).scenario("k3s-checks", k3s::checks).main()
 }

@@ -47,13 +47,14 @@ fn inside_k3s(snapshot: &Snapshot, nodes: &[(&Node, &Version)]) -> Verdict {
 fn in_pods(snapshot: &Snapshot, nodes: &[(&Node, &Version)]) -> Verdict {
     let plane = the_control_plane(snapshot)?;
     let set_id = ObjectId::new("DaemonSet", "kube-system/kube-proxy");
-    
+
     let is_proxy = |pod: &&Pod| ["k8s-app", "component"].iter().any(|key| pod.head.label(key) == Some("kube-proxy"));
     let pods: Vec<_> = system_pods(snapshot).filter(is_proxy).collect();
     // A move to static pods may leave the DaemonSet behind, selecting no Node.
-let is_retired = |set: &&Rollout| set.desired == 0 && !pods.is_empty() && pods.iter().all(|pod| pod.is_static());
-let set = snapshot.rollouts.get(&set_id).filter(|set| !is_retired(set));
-match set { None if pods.is_empty() => return pending(&set_id, "it or static kube-proxy pods", "neither"),
+    let is_retired = |set: &&Rollout| set.desired == 0 && !pods.is_empty() && pods.iter().all(|pod| pod.is_static());
+    let set = snapshot.rollouts.get(&set_id).filter(|set| !is_retired(set));
+    match set {
+        None if pods.is_empty() => return pending(&set_id, "it or static kube-proxy pods", "neither"),
         Some(set) if set.observed_generation.is_none() && pods.is_empty() => {
             return not_observable(&set_id, "pods", "neither a status nor pods");
         }
@@ -75,9 +76,13 @@ match set { None if pods.is_empty() => return pending(&set_id, "it or static kub
     let mut running = Vec::new();
     for (node, of_node) in nodes {
         let own: Vec<_> = pods.iter().filter(|pod| pod.node.as_deref() == Some(node.head.name())).collect();
-if own.is_empty() { return pending(&node.head.id, "a kube-proxy pod on it", "none"); }
-if own.iter().any(|pod| pod.is_static()) && own.iter().any(|pod| !pod.is_static()) { return pending(&node.head.id, "one kube-proxy on it", "both a static pod and the DaemonSet's"); }
-for pod in own {
+        if own.is_empty() {
+            return pending(&node.head.id, "a kube-proxy pod on it", "none");
+        }
+        if own.iter().any(|pod| pod.is_static()) && own.iter().any(|pod| !pod.is_static()) {
+            return pending(&node.head.id, "one kube-proxy on it", "both a static pod and the DaemonSet's");
+        }
+        for pod in own {
             let wanted = if pod.is_static() { of_node } else { of_set };
             let version = image_version(pod, "kube-proxy")?;
             // Images carry their own suffixes, unlike those of the distribution's version.
@@ -86,7 +91,6 @@ for pod in own {
             }
             running.push(version);
         }
-        
     }
     Ok(distinct(&running))
 }

@@ -61,7 +61,14 @@ impl Judge {
 
         let customs = self.customs.iter().map(|custom| Check::Custom(custom.name.clone()));
         let mut checks: Vec<Check> = Check::ALL.iter().cloned().chain(customs).chain(self.probes.checks()).collect();
-        checks.extend(self.failures.iter().map(|(_, finding)| &finding.check).chain(&self.waived).chain(self.evidence.keys()).cloned());
+        checks.extend(
+            self.failures
+                .iter()
+                .map(|(_, finding)| &finding.check)
+                .chain(&self.waived)
+                .chain(self.evidence.keys())
+                .cloned(),
+        );
         checks.sort();
         checks.dedup();
         let open = self.open_gaps.values().map(|gap| Interval { seconds: self.now - gap.start, ..gap.clone() });
@@ -109,8 +116,10 @@ impl Judge {
                 (Status::Passed, self.evidence.get(&check).map_or(last.clone(), |all| trail(all)))
             }
             (_, Some(Err(_)), _) => (Status::NotJudged, "the run stopped before this could be met".into()),
-            (.., Check::Custom(_)) if self.evidence.contains_key(&check) => (Status::Passed, trail(&self.evidence[&check])),
-(.., Check::FailureDomains) => (Status::Passed, trail(self.evidence.get(&check)?)),
+            (.., Check::Custom(_)) if self.evidence.contains_key(&check) => {
+                (Status::Passed, trail(&self.evidence[&check]))
+            }
+            (.., Check::FailureDomains) => (Status::Passed, trail(self.evidence.get(&check)?)),
             (.., Check::UpgradeSeen | Check::Deletion) => return None,
             (.., Check::EtcdMembers) if !self.has_read_etcd => {
                 (Status::NotJudged, "etcd's members were not read".into())

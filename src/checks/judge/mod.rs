@@ -29,6 +29,8 @@ pub struct Judge {
     waived: BTreeSet<Check>,
     /// The checks that the scenario violates on purpose, and why.
     declared: BTreeMap<Check, String>,
+    /// Those of them that the present operation may violate.
+    excused: BTreeSet<Check>,
     customs: Vec<Custom>,
     probes: Probes,
     suspicions: Suspicions,
@@ -53,7 +55,9 @@ pub struct Judge {
     gaps: Vec<Interval>,
     open_gaps: BTreeMap<Source, Interval>,
     has_listed: BTreeSet<Source>,
-    has_read_etcd: bool, machines_seen: usize, }
+    has_read_etcd: bool,
+    machines_seen: usize,
+}
 
 impl Judge {
     pub fn new(waived: BTreeSet<Check>, customs: Vec<Custom>) -> Self {
@@ -77,9 +81,11 @@ impl Judge {
         self.failures.iter().filter(|(status, _)| *status == Status::Violated).map(|(_, finding)| finding)
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = &Finding> { self.failures.iter().map(|(_, finding)| finding) }
+    pub fn failures(&self) -> impl Iterator<Item = &Finding> {
+        self.failures.iter().map(|(_, finding)| finding)
+    }
 
-pub fn has_failed(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         !self.failures.is_empty()
     }
 
@@ -97,9 +103,11 @@ pub fn has_failed(&self) -> bool {
     }
 
     /// How many Machines there have been, however briefly.
-pub fn machines_seen(&self) -> usize { self.machines_seen }
+    pub fn machines_seen(&self) -> usize {
+        self.machines_seen
+    }
 
-pub fn gaps(&self) -> &[Interval] {
+    pub fn gaps(&self) -> &[Interval] {
         &self.gaps
     }
 
@@ -159,6 +167,7 @@ pub fn gaps(&self) -> &[Interval] {
             }
             Note::Declared { check, reason } if !self.has_failure(check) => {
                 self.declared.insert(check.clone(), reason.clone());
+                self.excused.insert(check.clone());
             }
             Note::Probe { name, state } => {
                 // Not as a violation, which would end the operation and so stop the other probes.
@@ -167,7 +176,10 @@ pub fn gaps(&self) -> &[Interval] {
                 }
             }
             Note::Expect(_) => self.settled = None,
-            Note::Reached => self.note_if_settled(),
+            Note::Reached => {
+                self.excused.clear();
+                self.note_if_settled();
+            }
             Note::Met { check, evidence } => self.keep_evidence(&vec![(check.clone(), Ok(evidence.clone()))]),
             Note::Failed(finding) => self.wait_failed(finding),
             Note::ControllerCrash { controller, log } if !self.deleting => {
@@ -252,7 +264,7 @@ pub fn gaps(&self) -> &[Interval] {
 
     /// Whether a violation of this check would be news.
     fn is_open(&self, check: &Check) -> bool {
-        self.is_awaitable(check) && !self.declared.contains_key(check)
+        self.is_awaitable(check) && !self.excused.contains(check)
     }
 
     /// A declaration excuses a violation, and never a goal that stays unmet.

@@ -102,7 +102,7 @@ impl Judge {
     }
 
     fn machine_appeared(&mut self, machine: &Machine, listed: bool) {
-self.machines_seen += 1;
+        self.machines_seen += 1;
         // Another's recording begins with a list that is not marked as one. Its Machines have Nodes already.
         let past = machine.group.as_ref().and_then(|key| self.history.groups.get(key));
         let is_first_list = past.is_none_or(|past| self.now <= past.first_seen + self.limits.grace.as_secs_f64());

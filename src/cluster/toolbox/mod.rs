@@ -103,7 +103,9 @@ impl Toolbox {
     /// Returns [`Error::Skipped`] unless the workload cluster serves this kind.
     pub async fn skip_unless_resource(&self, api_version: &str, kind: &str) -> Result<()> {
         match self.kinds.exact(api_version, kind).await {
-            Err(KindsError::Unknown { .. }) => Err(Error::Skipped(format!("the cluster does not serve {kind} in {api_version}"))),
+            Err(KindsError::Unknown { .. }) => {
+                Err(Error::Skipped(format!("the cluster does not serve {kind} in {api_version}")))
+            }
             served => Ok(served.map(drop)?),
         }
     }
@@ -137,11 +139,16 @@ impl Toolbox {
             Dependents::Cascade => DeleteParams::foreground(),
             Dependents::Orphan => DeleteParams::orphan(),
         };
-        let deleted = retrying(|| api.delete_opt(&id.name, &params)).await.map_err(Error::request(format!("delete {id}")))?;
-        let Some(uid) = deleted.and_then(|either| either.left()).and_then(|held| held.metadata.uid) else { return Ok(()) };
-        self.wait_for_object(object, "it to be gone", |found| match found.filter(|found| found["metadata"]["uid"] == uid) {
-            Some(found) => Err(namespace::what_holds(found)),
-            None => Ok(()),
+        let deleted =
+            retrying(|| api.delete_opt(&id.name, &params)).await.map_err(Error::request(format!("delete {id}")))?;
+        let Some(uid) = deleted.and_then(|either| either.left()).and_then(|held| held.metadata.uid) else {
+            return Ok(());
+        };
+        self.wait_for_object(object, "it to be gone", |found| {
+            match found.filter(|found| found["metadata"]["uid"] == uid) {
+                Some(found) => Err(namespace::what_holds(found)),
+                None => Ok(()),
+            }
         })
         .await
     }

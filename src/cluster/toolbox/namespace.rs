@@ -17,7 +17,9 @@ impl Toolbox {
     pub async fn temporary_namespace(&self, prefix: &str) -> Result<Self> {
         let name = format!("{prefix}-{}", random_suffix());
         if !is_dns_label(&name) {
-            return Err(Error::Input(format!("{prefix:?} cannot begin a namespace's name: use at most 56 lower-case letters, digits and dashes")));
+            return Err(Error::Input(format!(
+                "{prefix:?} cannot begin a namespace's name: use at most 56 lower-case letters, digits and dashes"
+            )));
         }
         let mut namespace = handle("v1", "Namespace", &name);
         namespace["metadata"]["labels"][RUN_LABEL] = self.cluster.harness().run.as_str().into();
@@ -45,8 +47,10 @@ impl Toolbox {
 
 /// A namespace's conditions name what is left in it. Any other object is held by its own finalizers.
 pub fn what_holds(object: &Value) -> String {
-    let is_cause = |condition: &&Value| condition["status"] == "True" && text(condition, "/type").starts_with("Namespace");
-    let causes: Vec<_> = items(object, "/status/conditions").filter(is_cause).map(|cause| text(cause, "/message")).collect();
+    let is_cause =
+        |condition: &&Value| condition["status"] == "True" && text(condition, "/type").starts_with("Namespace");
+    let causes: Vec<_> =
+        items(object, "/status/conditions").filter(is_cause).map(|cause| text(cause, "/message")).collect();
     let finalizers: Vec<_> = items(object, "/metadata/finalizers").filter_map(Value::as_str).collect();
     match () {
         () if !causes.is_empty() => causes.join("; "),

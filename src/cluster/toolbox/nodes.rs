@@ -66,7 +66,8 @@ impl Toolbox {
     async fn replace_taint(&self, node: &str, key: &str, taint: Option<Value>) -> Result<()> {
         loop {
             let stored = self.get("v1", "Node", node).await?;
-            let taints: Vec<_> = items(&stored, "/spec/taints").filter(|other| other["key"] != key).chain(&taint).collect();
+            let taints: Vec<_> =
+                items(&stored, "/spec/taints").filter(|other| other["key"] != key).chain(&taint).collect();
             let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
             match self.patch_node(node, patch).await {
                 Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
@@ -77,7 +78,10 @@ impl Toolbox {
 
     async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
         let (api, params, patch) = (Api::<Node>::all(self.client.clone()), PatchParams::default(), Patch::Merge(patch));
-        retrying(|| api.patch(node, &params, &patch)).await.map(drop).map_err(Error::request(format!("patch Node {node}")))
+        retrying(|| api.patch(node, &params, &patch))
+            .await
+            .map(drop)
+            .map_err(Error::request(format!("patch Node {node}")))
     }
 
     /// Cordons a Node, evicts its pods as disruption budgets allow, and waits until they are gone.
@@ -92,7 +96,11 @@ impl Toolbox {
         let evict = async {
             loop {
                 let names = |snapshot: &Snapshot| -> Vec<String> {
-                    snapshot.pods_on(node).filter(|pod| pod.is_evictable()).map(|pod| pod.head.name().to_owned()).collect()
+                    snapshot
+                        .pods_on(node)
+                        .filter(|pod| pod.is_evictable())
+                        .map(|pod| pod.head.name().to_owned())
+                        .collect()
                 };
                 for pod in self.cluster.recorder().read(|judge| names(judge.snapshot())) {
                     let (namespace, name) = pod.split_once('/').unwrap_or_default();
@@ -106,10 +114,14 @@ impl Toolbox {
         };
         let is_left = |pod: &&Pod| pod.is_evictable() || pod.head.deleting;
         let id = ObjectId::new("Node", node);
-        let empty = self.until((&id, "it to be drained"), |snapshot| snapshot.pods_on(node).find(is_left).map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id))));
+        let empty = self.until((&id, "it to be drained"), |snapshot| {
+            snapshot.pods_on(node).find(is_left).map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id)))
+        });
         let drained = tokio::select! { drained = empty => drained, never = evict => never };
         match (drained, refusal.into_inner().ok().flatten()) {
-            (Err(Error::Unmet { mismatch, after }), Some(refusal)) => Err(Error::Unmet { mismatch: mismatch.because(refusal), after }),
+            (Err(Error::Unmet { mismatch, after }), Some(refusal)) => {
+                Err(Error::Unmet { mismatch: mismatch.because(refusal), after })
+            }
             (drained, _) => drained,
         }
     }
@@ -131,7 +143,8 @@ impl Toolbox {
         let machine = self.cluster.snapshot().machine_of(node).cloned();
         let machine = machine.ok_or_else(|| Error::Input(format!("no Machine has the Node {node:?}")))?;
         let infrastructure = self.cluster.harness().infrastructure.clone();
-        let infrastructure = infrastructure.ok_or_else(|| Error::Skipped("the harness has no Infrastructure to reach hosts through".into()))?;
+        let infrastructure = infrastructure
+            .ok_or_else(|| Error::Skipped("the harness has no Infrastructure to reach hosts through".into()))?;
         Ok(Host { infrastructure, cluster: self.cluster.name().to_owned(), machine })
     }
 }

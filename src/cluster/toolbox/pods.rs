@@ -62,7 +62,11 @@ impl Toolbox {
         let (stdout, stderr, status) = run.await.map_err(Error::request(format!("run {program} in Pod {pod}")))?;
         match status.status.as_deref() {
             Some("Success") => Ok(stdout),
-            _ => Err(Error::Command { command: program, pod, reason: one_line(&format!("{stderr} {}", status.message.unwrap_or_default())) }),
+            _ => Err(Error::Command {
+                command: program,
+                pod,
+                reason: one_line(&format!("{stderr} {}", status.message.unwrap_or_default())),
+            }),
         }
     }
 
@@ -73,7 +77,9 @@ impl Toolbox {
             for container in items(&pod, "/spec/containers") {
                 let (pod, container) = (text(&pod, "/metadata/name"), text(container, "/name"));
                 let params = LogParams { container: Some(container.to_owned()), ..LogParams::default() };
-                let log = retrying(|| api.logs(pod, &params)).await.map_err(Error::request(format!("read the log of Pod {pod}")))?;
+                let log = retrying(|| api.logs(pod, &params))
+                    .await
+                    .map_err(Error::request(format!("read the log of Pod {pod}")))?;
                 logs.insert(format!("{pod}/{container}"), log);
             }
         }
@@ -82,8 +88,11 @@ impl Toolbox {
 
     /// Makes a pod's port reachable on loopback, for any client and any number of connections.
     pub async fn port_forward(&self, pod: &str, port: u16) -> Result<Forward> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = listener.map_err(|error| Error::Host(format!("cannot listen on loopback: {error}")))?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (address, listener) =
+            listener.map_err(|error| Error::Host(format!("cannot listen on loopback: {error}")))?;
         // So that a wrong name is an error here, and not a connection that closes.
         self.get("v1", "Pod", pod).await?;
         let (api, pod) = (self.pods(), pod.to_owned());
@@ -109,9 +118,13 @@ impl Toolbox {
     pub async fn restart(&self, selector: &str) -> Result<Vec<String>> {
         let mut pods = self.list("v1", "Pod", selector).await?;
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-        let is_restartable = |pod: &serde_json::Value| items(pod, "/metadata/ownerReferences").any(|owner| owner["kind"] != "Node");
+        let is_restartable =
+            |pod: &serde_json::Value| items(pod, "/metadata/ownerReferences").any(|owner| owner["kind"] != "Node");
         if pods.is_empty() || !pods.iter().all(is_restartable) {
-            return Err(Error::Input(format!("{selector:?} must choose pods in {} that a controller creates anew", self.namespace)));
+            return Err(Error::Input(format!(
+                "{selector:?} must choose pods in {} that a controller creates anew",
+                self.namespace
+            )));
         }
         let handles: Vec<_> = pods.iter().map(|pod| handle("v1", "Pod", text(pod, "/metadata/name"))).collect();
         try_join_all(handles.iter().map(|pod| self.delete(pod, Dependents::Cascade))).await?;

@@ -21,7 +21,12 @@ use crate::{
 
 impl Toolbox {
     /// Waits until `found` accepts the object of this kind and name, or its absence. `found`'s error says what it saw.
-    pub async fn wait_for_object<T>(&self, object: &Value, expected: &str, found: impl Fn(Option<&Value>) -> Result<T, String>) -> Result<T> {
+    pub async fn wait_for_object<T>(
+        &self,
+        object: &Value,
+        expected: &str,
+        found: impl Fn(Option<&Value>) -> Result<T, String>,
+    ) -> Result<T> {
         let id = manifest::id(object);
         let config = watcher::Config::default().fields(&format!("metadata.name={}", id.name));
         self.watch(self.api_of(object).await?, config, (&id, expected), |all| found(all.first())).await
@@ -34,20 +39,32 @@ impl Toolbox {
             let staying: Vec<_> = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect();
             let name = |pod: &&Value| text(pod, "/metadata/name").to_owned();
             match staying.iter().find(|pod| !has_condition(pod, "Ready")).map(name) {
-                Some(pod) => Err(format!("{pod}: {}", snapshot.pods.get(&format!("{}/{pod}", self.namespace)).map_or("not ready".into(), |pod| pod.state()))),
+                Some(pod) => Err(format!(
+                    "{pod}: {}",
+                    snapshot
+                        .pods
+                        .get(&format!("{}/{pod}", self.namespace))
+                        .map_or("not ready".into(), |pod| pod.state())
+                )),
                 None if staying.len() == count => Ok(staying.iter().map(name).collect::<Vec<_>>()),
                 None => Err(staying.len().to_string()),
             }
         };
         let (api, config) = (self.api("v1", "Pod").await?, watcher::Config::default().labels(selector));
-        let mut names = self.watch(api, config, (&id, &expected), |pods| self.cluster.recorder().read(|judge| ready(judge.snapshot(), pods))).await?;
+        let mut names = self
+            .watch(api, config, (&id, &expected), |pods| {
+                self.cluster.recorder().read(|judge| ready(judge.snapshot(), pods))
+            })
+            .await?;
         names.sort();
         Ok(names)
     }
 
     /// Waits until a Deployment, ReplicaSet, StatefulSet or DaemonSet has rolled out and is ready, or a Job has succeeded.
     pub async fn wait_for_workload(&self, workload: &Value) -> Result<()> {
-        let waited = self.wait_for_object(workload, "it to be complete", |found| rolled_out(text(workload, "/kind"), found.ok_or("no such object")?));
+        let waited = self.wait_for_object(workload, "it to be complete", |found| {
+            rolled_out(text(workload, "/kind"), found.ok_or("no such object")?)
+        });
         waited.await.map_err(|error| self.with_stuck_pod(error))
     }
 
@@ -79,14 +96,23 @@ impl Toolbox {
     /// Waits until at least `count` Nodes are ready, uncordoned and without a taint that repels pods, and returns their names.
     pub async fn wait_for_schedulable_nodes(&self, count: usize) -> Result<Vec<String>> {
         self.until((&ObjectId::new("Cluster", self.cluster.name()), &counted(count, "schedulable Node")), |snapshot| {
-            let names: Vec<_> = snapshot.nodes.values().filter(|node| node.is_schedulable()).map(|node| node.head.name().to_owned()).collect();
+            let names: Vec<_> = snapshot
+                .nodes
+                .values()
+                .filter(|node| node.is_schedulable())
+                .map(|node| node.head.name().to_owned())
+                .collect();
             if names.len() >= count { Ok(names) } else { Err(names.len().to_string()) }
         })
         .await
     }
 
     /// Waits on the cluster's own watches.
-    pub(super) async fn until<T>(&self, subject: (&ObjectId, &str), found: impl Fn(&Snapshot) -> Result<T, String>) -> Result<T> {
+    pub(super) async fn until<T>(
+        &self,
+        subject: (&ObjectId, &str),
+        found: impl Fn(&Snapshot) -> Result<T, String>,
+    ) -> Result<T> {
         let mut last = "no answer from the API".to_owned();
         let waited = self.cluster.recorder().until(|judge| match judge.is_blind() {
             true => None,
@@ -96,7 +122,13 @@ impl Toolbox {
         waited.map_err(|_| self.unmet(subject, &last))
     }
 
-    async fn watch<T>(&self, api: Api<DynamicObject>, config: watcher::Config, subject: (&ObjectId, &str), found: impl Fn(&[Value]) -> Result<T, String>) -> Result<T> {
+    async fn watch<T>(
+        &self,
+        api: Api<DynamicObject>,
+        config: watcher::Config,
+        subject: (&ObjectId, &str),
+        found: impl Fn(&[Value]) -> Result<T, String>,
+    ) -> Result<T> {
         // The store only needs some type, since it holds one kind.
         let writer = reflector::store::Writer::new(self.cluster.observer().target.core(&subject.0.kind));
         let (store, mut last) = (writer.as_reader(), "no answer from the API".to_owned());
@@ -127,9 +159,12 @@ impl Toolbox {
     /// Counters do not say why a pod is missing.
     fn with_stuck_pod(&self, error: Error) -> Error {
         let snapshot = self.cluster.snapshot();
-        let stuck = snapshot.pods.values().find(|pod| pod.head.namespace == self.namespace && pod.is_live() && !pod.is_ready());
+        let stuck =
+            snapshot.pods.values().find(|pod| pod.head.namespace == self.namespace && pod.is_live() && !pod.is_ready());
         match (error, stuck) {
-            (Error::Unmet { mismatch, after }, Some(pod)) => Error::Unmet { mismatch: mismatch.because(format!("{}: {}", pod.head.id, pod.state())), after },
+            (Error::Unmet { mismatch, after }, Some(pod)) => {
+                Error::Unmet { mismatch: mismatch.because(format!("{}: {}", pod.head.id, pod.state())), after }
+            }
             (error, _) => error,
         }
     }
@@ -143,9 +178,14 @@ pub fn rolled_out(kind: &str, workload: &Value) -> Result<(), String> {
     let count = |pointer: &str| workload.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
     let (wanted, counters): (_, &[&str]) = match kind {
         "Job" if has_condition(workload, "Complete") => return Ok(()),
-        "Job" => return Err(format!("{} succeeded and {} failed", count("/status/succeeded"), count("/status/failed"))),
+        "Job" => {
+            return Err(format!("{} succeeded and {} failed", count("/status/succeeded"), count("/status/failed")));
+        }
         // One that selects no Node proves nothing.
-        "DaemonSet" => (count("/status/desiredNumberScheduled").max(1), &["currentNumberScheduled", "updatedNumberScheduled", "numberReady"]),
+        "DaemonSet" => (
+            count("/status/desiredNumberScheduled").max(1),
+            &["currentNumberScheduled", "updatedNumberScheduled", "numberReady"],
+        ),
         "ReplicaSet" => (count("/spec/replicas"), &["replicas", "readyReplicas"]),
         _ => (count("/spec/replicas"), &["replicas", "updatedReplicas", "readyReplicas"]),
     };

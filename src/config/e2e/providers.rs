@@ -64,12 +64,14 @@ pub struct Provider {
     pub label: String,
     /// The pinned version, or else the highest.
     pub release: Release,
-/// The highest version, if a lower one is pinned.
-highest: Option<Release>,
+    /// The highest version, if a lower one is pinned.
+    highest: Option<Release>,
 }
 
 impl Provider {
-pub fn at_highest(&self) -> Option<Self> { Some(Self { release: self.highest.clone()?, highest: None, ..self.clone() }) }
+    pub fn at_highest(&self) -> Option<Self> {
+        Some(Self { release: self.highest.clone()?, highest: None, ..self.clone() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,7 +170,11 @@ impl Reader<'_> {
         providers
     }
 
-    fn chosen_release(&mut self, provider: &Spanned<file::Provider>, pin: Option<&Text>) -> Option<(Release, Option<Release>)> {
+    fn chosen_release(
+        &mut self,
+        provider: &Spanned<file::Provider>,
+        pin: Option<&Text>,
+    ) -> Option<(Release, Option<Release>)> {
         let versions = provider.value.versions.as_deref().unwrap_or_default();
         if versions.is_empty() {
             self.complain(provider, "the provider has no versions");
@@ -179,7 +185,7 @@ impl Reader<'_> {
             versions.iter().map(|version| reader.version_name(version)).collect()
         });
         let top = (0..names.len()).max_by_key(|at| names[*at].as_deref().and_then(rank));
-let chosen = match &pinned {
+        let chosen = match &pinned {
             Some(pinned) => names.iter().position(|name| name.as_ref() == Some(pinned)),
             None => top,
         };
@@ -191,10 +197,16 @@ let chosen = match &pinned {
         for (at, (version, name)) in versions.iter().zip(names).enumerate() {
             let scope = if chosen == Some(at) { Scope::Install } else { Scope::Unused };
             let read = self.within(scope, |reader| reader.release(version, name.unwrap_or_default()));
-            if chosen == Some(at) { release = Some(read); } else if top == Some(at) { highest = Some(read); }
+            if chosen == Some(at) {
+                release = Some(read);
+            } else if top == Some(at) {
+                highest = Some(read);
+            }
         }
         release.map(|mut release| {
-            release.files = shared.into_iter().chain(release.files).collect(); (release, highest) })
+            release.files = shared.into_iter().chain(release.files).collect();
+            (release, highest)
+        })
     }
 
     fn version_name(&mut self, version: &Spanned<file::Version>) -> Option<String> {

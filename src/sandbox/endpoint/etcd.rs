@@ -37,8 +37,11 @@ pub async fn serve(shared: &Shared, node: &str, port: u16, stream: DuplexStream)
 /// This server's own member, and all of them. A removed member has stopped.
 fn members(hosts: &SharedHosts, node: &str) -> anyhow::Result<(Member, Vec<Member>)> {
     let hosts = hosts.lock();
-    let own =
-        hosts.members.get(node).filter(|_| hosts.running.contains_key(node)).context("etcd does not run there")?;
+    let own = hosts
+        .members
+        .get(node)
+        .filter(|_| hosts.running.get(node).is_some_and(|host| !host.is_cut_off))
+        .context("etcd does not run there")?;
     Ok((own.clone(), hosts.members.values().cloned().collect()))
 }
 

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_LABEL, DOMAINS, FINALIZER, Fault, SERVER_LABEL, Simulation, View,
+    CLUSTER_LABEL, DOMAINS, FINALIZER, Fault, SERVER_LABEL, Simulation, View, health,
     machines::{HOOK, is_running, is_server},
     objects::{condition, is_deleting, name, text},
 };
 use crate::{cluster::random_suffix, management::download::digest};
 
-const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
-const TEMPLATE_LABEL: &str = "machine-template-hash";
+pub const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
+pub const TEMPLATE_LABEL: &str = "machine-template-hash";
 
 /// A control plane or a MachineDeployment.
 struct Group<'a> {
@@ -24,7 +24,7 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn new(object: &'a Value, machines: impl Iterator<Item = &'a Value>) -> Self {
+    fn new(object: &'a Value, machines: impl Iterator<Item = &'a Value>, fault: Option<Fault>) -> Self {
         let spec = &object["spec"];
         let templates = [
             "/machineTemplate/spec/infrastructureRef",
@@ -34,7 +34,11 @@ impl<'a> Group<'a> {
         ];
         let template = templates.iter().find_map(|path| spec.pointer(path)).unwrap_or(&Value::Null);
         let version = spec["version"].as_str().unwrap_or(text(spec, "/template/spec/version"));
-        let hash = digest(json!([version, template["name"], spec["kubeadmConfigSpec"]]).to_string())[..8].to_owned();
+        let forced = (fault != Some(Fault::RolloutIgnored)).then(|| [&spec["rolloutAfter"], &spec["rollout"]["after"]]);
+        let labels = (fault == Some(Fault::RollsOnLabels)).then(|| &machine_template(object)["metadata"]);
+        // A new CoreDNS needs no new server.
+        let etcd = &spec["kubeadmConfigSpec"]["clusterConfiguration"]["etcd"];
+        let hash = digest(json!([version, template["name"], etcd, forced, labels]).to_string())[..8].to_owned();
         Self {
             object,
             machines: machines.collect(),
@@ -43,6 +47,11 @@ impl<'a> Group<'a> {
             template,
             hash,
         }
+    }
+
+    fn is_on_delete(&self) -> bool {
+        let spec = &self.object["spec"];
+        spec["strategy"]["type"] == "OnDelete" || spec["rollout"]["strategy"]["type"] == "OnDelete"
     }
 
     fn is_current(&self, machine: &Value) -> bool {
@@ -58,23 +67,50 @@ impl<'a> Group<'a> {
     }
 }
 
+pub fn machine_template(group: &Value) -> &Value {
+    &group["spec"][if group["kind"] == "MachineDeployment" { "template" } else { "machineTemplate" }]
+}
+
+pub fn set_name(deployment: &str, hash: &str) -> String {
+    format!("{deployment}-{hash:.5}")
+}
+
 impl Simulation {
     pub(super) async fn reconcile_groups(&mut self, view: &View) -> kube::Result<()> {
-        for object in view.plane.iter().chain(&view.deployments) {
-            if object["metadata"]["ownerReferences"].is_null() {
-                self.management.patch(object, json!({"metadata": self.belonging(&view.cluster)})).await?;
-            }
-        }
         if let Some(plane) = &view.plane {
-            self.reconcile_control_plane(&Group::new(plane, view.machines.iter().filter(|machine| is_server(machine))))
-                .await?;
+            let group = Group::new(plane, view.machines.iter().filter(|machine| is_server(machine)), self.fault);
+            self.update_in_place(view, &group).await?;
+            self.reconcile_control_plane(&group).await?;
         }
         for deployment in &view.deployments {
             let own = view
                 .machines
                 .iter()
                 .filter(|machine| machine["metadata"]["labels"][DEPLOYMENT_LABEL] == name(deployment));
-            self.reconcile_workers(view, &Group::new(deployment, own)).await?;
+            let group = Group::new(deployment, own, self.fault);
+            self.update_in_place(view, &group).await?;
+            self.reconcile_workers(view, &group).await?;
+        }
+        Ok(())
+    }
+
+    /// Labels, drain timeouts and conditions reach the Machines that there are.
+    async fn update_in_place(&self, view: &View, group: &Group<'_>) -> kube::Result<()> {
+        let template = machine_template(group.object);
+        let spec = if template["spec"].is_object() { &template["spec"] } else { template };
+        for machine in group.machines.iter().filter(|machine| !is_deleting(machine)) {
+            let labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+            let lacks_label = labels.iter().any(|(key, value)| machine["metadata"]["labels"][key] != *value);
+            if lacks_label || ["nodeDrainTimeout", "deletion"].iter().any(|field| machine["spec"][field] != spec[field])
+            {
+                let spec = json!({"nodeDrainTimeout": spec["nodeDrainTimeout"], "deletion": spec["deletion"]});
+                self.management.patch(machine, json!({"metadata": {"labels": labels}, "spec": spec})).await?;
+            }
+            let up_to_date = group.is_on_delete().then(|| condition("UpToDate", group.is_current(machine)));
+            let conditions: Vec<_> = up_to_date.into_iter().chain(health::condition_of(view, machine)).collect();
+            if !conditions.is_empty() {
+                self.management.set_status(machine, json!({"v1beta2": {"conditions": conditions}})).await?;
+            }
         }
         Ok(())
     }
@@ -92,7 +128,7 @@ impl Simulation {
         let rolls_for_ever = is_upgrading && self.has(Fault::EndlessRollout);
         let outdated = group.machines.iter().find(|machine| !group.is_current(machine) || rolls_for_ever);
         let surge = if self.has(Fault::OverSurge) { 2 } else { 1 };
-        if group.count(is_running) < count {
+        if group.count(is_running) < count || self.is_disrupted {
             Ok(())
         } else if count < group.desired + if outdated.is_some() { surge } else { 0 } {
             let domains = DOMAINS.iter().filter(|(_, admits)| *admits).map(|(domain, _)| *domain);
@@ -144,23 +180,30 @@ impl Simulation {
 
     async fn reconcile_workers(&mut self, view: &View, group: &Group<'_>) -> kube::Result<()> {
         self.management.set_status(group.object, self.counters(group)).await?;
-        let set_name = format!("{}-{}", name(group.object), &group.hash[..5]);
+        let set_name = set_name(name(group.object), &group.hash);
         let Some(set) = view.sets.iter().find(|set| name(set) == set_name) else {
             let mut metadata = self.belonging(group.object);
             metadata["name"] = set_name.into();
+            metadata["labels"][DEPLOYMENT_LABEL] = name(group.object).into();
             let spec = json!({"clusterName": self.name, "template": group.object["spec"]["template"]});
             return self.management.create(&json!({"apiVersion": self.api_version(), "kind": "MachineSet", "metadata": metadata, "spec": spec})).await;
         };
         let (count, current) = (group.machines.len(), group.count(|machine| group.is_current(machine)));
+        let missing = if group.is_on_delete() {
+            count < group.desired
+        } else {
+            current < group.desired && count <= group.desired
+        };
         let has_server = view.machines.iter().any(|machine| is_server(machine) && is_running(machine));
         if group.count(is_deleting) > 0 || !has_server {
             Ok(())
-        } else if current < group.desired && count <= group.desired {
+        } else if missing {
             self.create_machine(group, set, (DEPLOYMENT_LABEL, name(group.object)), None).await
         } else if count > group.desired && group.count(is_running) == count {
-            self.management
-                .delete(group.machines.iter().find(|machine| !group.is_current(machine)).unwrap_or(&group.machines[0]))
-                .await
+            let is_spared =
+                |machine: &Value| machine["metadata"]["annotations"]["cluster.x-k8s.io/delete-machine"].is_null();
+            let first = group.machines.iter().min_by_key(|machine| (group.is_current(machine), is_spared(machine)));
+            self.management.delete(first.expect("there are more Machines than none")).await
         } else {
             Ok(())
         }

@@ -52,7 +52,7 @@ impl Simulation {
             let host = self.hosts.lock().running.get(text(pod, "/spec/nodeName")).cloned();
             match host {
                 None if pod["spec"]["nodeName"].is_null() => self.schedule(view, pod).await?,
-                Some(host) if host.is_silent => {}
+                Some(host) if host.is_silent || host.is_cut_off => {}
                 Some(_) if !is_deleting(pod) => self.workload.set_status(pod, self.pod_status(pod)).await?,
                 _ => self.workload.delete(pod).await?,
             }
@@ -63,7 +63,9 @@ impl Simulation {
     async fn schedule(&self, view: &View, pod: &Value) -> kube::Result<()> {
         // This is how the DaemonSet controller names a pod's Node.
         let pinned = pod.pointer("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0");
-        let newest = view.machines.iter().rev().find(|machine| is_running(machine)).map(name);
+        let is_open =
+            |node: &&str| view.nodes.iter().any(|own| name(own) == *node && own["spec"]["unschedulable"] != true);
+        let newest = view.machines.iter().rev().filter(|machine| is_running(machine)).map(name).find(is_open);
         let Some(node) = pinned.and_then(Value::as_str).or(newest) else { return Ok(()) };
         let mut binding = handle("v1", "Binding", name(pod));
         binding["target"] = json!({"kind": "Node", "name": node});
@@ -95,7 +97,10 @@ impl Simulation {
         };
         let pods: Vec<_> = view.pods.iter().filter(|pod| pod["spec"]["nodeName"] == node && !stays(pod)).collect();
         for pod in pods.iter().filter(|pod| !is_deleting(pod)) {
-            self.workload.post_to(pod, "eviction", handle("policy/v1", "Eviction", name(pod))).await?;
+            match self.has(Fault::BudgetIgnored) {
+                true => self.workload.delete(pod).await?,
+                false => self.workload.post_to(pod, "eviction", handle("policy/v1", "Eviction", name(pod))).await?,
+            }
         }
         Ok(pods.is_empty())
     }

@@ -1,5 +1,7 @@
 //! A Machine's life, one stage in each pass: boot, join and promote; cordon, drain, leave etcd and go.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::{
@@ -7,7 +9,10 @@ use super::{
     add_ons::{bundled, is_k3s},
     objects::{condition, handle, is_deleting, name, text},
 };
-use crate::sandbox::hosts::{Host, Member};
+use crate::sandbox::{
+    hosts::{Host, Member},
+    switches::CUT_OFF,
+};
 
 /// Holds a deleting server until its etcd member has been removed.
 pub const HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/etcd-cleanup";
@@ -67,7 +72,8 @@ impl Simulation {
             // SQLite admits no second server.
             return Ok(());
         }
-        let asked = if is_upgraded && self.has(Fault::StaleKubelet) { first } else { text(machine, "/spec/version") };
+        let is_stale = self.has(Fault::StaleKubelet) || (self.has(Fault::StaleWorkers) && !is_server(machine));
+        let asked = if is_upgraded && is_stale { first } else { text(machine, "/spec/version") };
         let version = if is_k3s(plane) && !asked.contains('+') { format!("{asked}+k3s1") } else { asked.to_owned() };
         let etcd = match plane
             .pointer("/spec/kubeadmConfigSpec/clusterConfiguration/etcd/local/imageTag")
@@ -80,7 +86,7 @@ impl Simulation {
         self.register_node(plane, machine, &version, etcd).await?;
         let mut hosts = self.hosts.lock();
         let runs_kube_proxy = is_k3s(plane) && server_settings["kubernetesComponents"]["disableKubeProxy"] != true;
-        hosts.running.insert(node.to_owned(), Host { version, is_silent: false, runs_kube_proxy });
+        hosts.running.insert(node.to_owned(), Host { version, is_silent: false, is_cut_off: false, runs_kube_proxy });
         if is_server(machine) {
             hosts.backends.push(node.to_owned());
         }
@@ -119,7 +125,10 @@ impl Simulation {
                 .set_status(machine, json!({"phase": "Deleting", "conditions": [condition("Ready", false)]}))
                 .await;
         }
-        if drains && !self.drain(view, name).await? {
+        let draining = self.drains.entry(name.to_owned()).or_insert_with(Instant::now).elapsed();
+        let is_over =
+            drain_timeout(machine).is_some_and(|timeout| draining > timeout) && !self.has(Fault::TimeoutIgnored);
+        if drains && !is_over && !self.drain(view, name).await? {
             return Ok(());
         }
         if !machine["metadata"]["annotations"][HOOK].is_null() {
@@ -139,6 +148,20 @@ impl Simulation {
         self.management.patch(machine, json!({"metadata": {"finalizers": null}})).await
     }
 
+    /// Cuts off the hosts that [`Switches`](crate::sandbox::Switches) has marked.
+    pub(super) fn follow_switches(&mut self, view: &View) {
+        let is_cut_off = |machine: &Value| !machine["metadata"]["annotations"][CUT_OFF].is_null();
+        for machine in &view.machines {
+            self.hosts
+                .lock()
+                .running
+                .entry(name(machine).to_owned())
+                .and_modify(|host| host.is_cut_off = is_cut_off(machine));
+        }
+        self.is_disrupted =
+            view.machines.iter().any(is_cut_off) || (self.is_disrupted && self.has(Fault::FragileRollout));
+    }
+
     fn remove_member(&mut self, node: &str) {
         // Leaving every member behind would soon cost the quorum too, which is another fault.
         if self.fault.take_if(|fault| *fault == Fault::LeftoverMember).is_none() {
@@ -149,4 +172,11 @@ impl Simulation {
 
 pub fn provider_id(machine: &Value) -> String {
     format!("sandbox://{}", name(machine))
+}
+
+fn drain_timeout(machine: &Value) -> Option<Duration> {
+    let seconds = machine["spec"]["deletion"]["nodeDrainTimeoutSeconds"].as_u64().map(Duration::from_secs);
+    seconds
+        .or_else(|| Some(text(machine, "/spec/nodeDrainTimeout").parse::<kube::core::Duration>().ok()?.into()))
+        .filter(|timeout| !timeout.is_zero())
 }

@@ -3,11 +3,17 @@
 
 mod add_ons;
 mod groups;
+mod health;
 mod kubelet;
 mod machines;
 mod objects;
+mod ownership;
+mod resource_sets;
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use kube::Client;
 use objects::{Objects, is_deleting, name, owner, text};
@@ -57,12 +63,22 @@ struct Simulation {
     has_been_ready: bool,
     /// Each version of each add-on that has been put into the workload cluster.
     add_ons: Vec<Value>,
+    /// What ClusterResourceSets have put there.
+    applied: Vec<Value>,
+    /// When each Machine's drain began.
+    drains: HashMap<String, Instant>,
+    /// Whether a server is cut off, which holds up the control plane's rollout.
+    is_disrupted: bool,
+    has_been_paused: bool,
 }
 
 /// The objects of one pass.
 struct View {
     cluster: Value,
+    infrastructure: Option<Value>,
     plane: Option<Value>,
+    health_checks: Vec<Value>,
+    nodes: Vec<Value>,
     deployments: Vec<Value>,
     sets: Vec<Value>,
     /// Oldest first.
@@ -97,6 +113,10 @@ async fn simulate(
             machines_made: 0,
             has_been_ready: false,
             add_ons: Vec::new(),
+            applied: Vec::new(),
+            drains: HashMap::new(),
+            is_disrupted: false,
+            has_been_paused: false,
         };
         let mut last_error = None;
         loop {
@@ -133,17 +153,22 @@ impl Simulation {
     async fn pass(&mut self, uid: &str) -> kube::Result<bool> {
         let cluster = self.management.get(self.api_version(), "Cluster", &self.name).await?;
         let Some(cluster) = cluster.filter(|cluster| text(cluster, "/metadata/uid") == uid) else { return Ok(false) };
-        if cluster["spec"]["paused"] == true {
+        if cluster["spec"]["paused"] == true && !self.has(Fault::PauseIgnored) {
+            self.has_been_paused = true;
             return Ok(true);
         }
         let view = self.view(cluster).await?;
+        self.follow_switches(&view);
         for machine in &view.machines {
             self.advance(&view, machine).await?;
         }
         if is_deleting(&view.cluster) {
             self.tear_down(&view).await?;
         } else if self.provision(&view).await? {
+            self.claim_all(&view).await?;
             self.reconcile_groups(&view).await?;
+            self.remediate(&view).await?;
+            self.apply_resource_sets(&view).await?;
             self.reconcile_add_ons(&view).await?;
             self.run_pods(&view).await?;
         }
@@ -152,7 +177,10 @@ impl Simulation {
 
     async fn view(&self, cluster: Value) -> kube::Result<View> {
         let (api, version, labelled) = (&self.management, self.api_version(), format!("{CLUSTER_LABEL}={}", self.name));
-        let (plane, mut deployments, sets, mut machines, pods) = tokio::try_join!(
+        let (infrastructure, health_checks, nodes, plane, mut deployments, sets, mut machines, pods) = tokio::try_join!(
+            api.referenced(&cluster["spec"]["infrastructureRef"], "v1beta1"),
+            api.list(version, "MachineHealthCheck", ""),
+            self.workload.list("v1", "Node", ""),
             api.referenced(&cluster["spec"]["controlPlaneRef"], "v1beta2"),
             api.list(version, "MachineDeployment", ""),
             api.list(version, "MachineSet", &labelled),
@@ -161,7 +189,7 @@ impl Simulation {
         )?;
         deployments.retain(|deployment| deployment["spec"]["clusterName"] == self.name);
         machines.sort_by_key(|machine| text(machine, "/metadata/annotations/sandbox~1order").parse::<usize>().ok());
-        Ok(View { cluster, plane, deployments, sets, machines, pods })
+        Ok(View { cluster, infrastructure, health_checks, nodes, plane, deployments, sets, machines, pods })
     }
 
     /// Returns whether the infrastructure is there.
@@ -169,13 +197,11 @@ impl Simulation {
         if view.cluster["status"]["phase"] == "Provisioned" {
             return Ok(true);
         }
-        let Some(infrastructure) =
-            self.management.referenced(&view.cluster["spec"]["infrastructureRef"], "v1beta1").await?
-        else {
+        let Some(infrastructure) = &view.infrastructure else {
             return Ok(false);
         };
         self.management
-            .patch(&infrastructure, json!({"metadata": self.belonging(&view.cluster), "status": {"ready": true}}))
+            .patch(infrastructure, json!({"metadata": self.belonging(&view.cluster), "status": {"ready": true}}))
             .await?;
         let etcd = &self.endpoint.etcd_authority;
         let mut secrets = vec![("kubeconfig", json!({"value": self.endpoint.kubeconfig}))];
@@ -209,6 +235,14 @@ impl Simulation {
         json!({"labels": {CLUSTER_LABEL: self.name}, "ownerReferences": [owner(parent)]})
     }
 
+    /// A Machine keeps its finalizer until it has retired.
+    async fn remove(&self, object: &Value) -> kube::Result<()> {
+        if object["kind"] != "Machine" && !object["metadata"]["finalizers"].is_null() {
+            self.management.patch(object, json!({"metadata": {"finalizers": null}})).await?;
+        }
+        self.management.delete(object).await
+    }
+
     /// Workers, then the control plane, then the infrastructure and the Secrets, then the Cluster.
     async fn tear_down(&self, view: &View) -> kube::Result<()> {
         let (servers, workers): (Vec<_>, Vec<_>) =
@@ -216,16 +250,15 @@ impl Simulation {
         let stages =
             [workers, view.sets.iter().chain(&view.deployments).collect(), servers, view.plane.iter().collect()];
         if let Some(stage) = stages.iter().find(|stage| !stage.is_empty()) {
-            for object in stage.iter().filter(|object| !is_deleting(object)) {
-                self.management.delete(object).await?;
+            for object in stage.iter().filter(|object| !is_deleting(object) || object["kind"] != "Machine") {
+                self.remove(object).await?;
             }
             return Ok(());
         }
         let mut rest = self.management.list("v1", "Secret", &format!("{CLUSTER_LABEL}={}", self.name)).await?;
         rest.retain(|secret| secret["metadata"]["ownerReferences"].is_array());
-        rest.extend(self.management.referenced(&view.cluster["spec"]["infrastructureRef"], "v1beta1").await?);
-        for object in &rest {
-            self.management.delete(object).await?;
+        for object in rest.iter().chain(&view.infrastructure) {
+            self.remove(object).await?;
         }
         self.management.patch(&view.cluster, json!({"metadata": {"finalizers": null}})).await
     }

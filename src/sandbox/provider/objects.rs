@@ -136,3 +136,14 @@ fn unless<T>(harmless: u16, result: kube::Result<T>) -> kube::Result<()> {
         other => other.map(drop),
     }
 }
+
+pub fn items<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    object.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
+}
+
+/// By `matchLabels` alone.
+pub fn selects(selector: &Value, object: &Value) -> bool {
+    selector["matchLabels"]
+        .as_object()
+        .is_some_and(|labels| labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value))
+}

@@ -7,7 +7,8 @@ use crate::{
     Error, Result,
     config::{Backend, CertManager, Provider},
     management::{Components, install::Installer},
-    model::Event, suite::{execute::Stage, plan::Place},
+    model::Event,
+    suite::{execute::Stage, plan::Place},
 };
 
 /// Each error is the reason why a scenario that needs it is skipped.
@@ -23,16 +24,25 @@ impl Controllers {
     pub fn of(stage: &Stage) -> Self {
         let (plan, options) = (&stage.plan, &stage.plan.options);
         let in_pods = |allowed: bool, how: &'static str| match plan.place {
-            _ if stage.is_parallel => Err("other scenarios use the providers' controllers at the same time"),
+            _ if stage.jobs > 1 => Err("other scenarios use the providers' controllers at the same time"),
             Place::Made(Backend::Kind | Backend::Container) => Ok(()),
             Place::Existing(_) => allowed.then_some(()).ok_or(how),
             _ => Err("the providers' controllers do not run in pods"),
         };
         let newer: Vec<_> = plan.config.providers.iter().filter_map(Provider::at_highest).collect();
-        let newer = Some(newer).filter(|newer| !newer.is_empty()).ok_or("capiHarness.pin holds no provider below its highest version");
+        let newer = Some(newer)
+            .filter(|newer| !newer.is_empty())
+            .ok_or("capiHarness.pin holds no provider below its highest version");
         Self {
-            may_restart: in_pods(options.restart_controllers, "an existing cluster's controllers restart only with --restart-controllers"),
-            newer: in_pods(options.install_providers, "an existing cluster's providers change only with --install-providers").and(newer),
+            may_restart: in_pods(
+                options.restart_controllers,
+                "an existing cluster's controllers restart only with --restart-controllers",
+            ),
+            newer: in_pods(
+                options.install_providers,
+                "an existing cluster's providers change only with --install-providers",
+            )
+            .and(newer),
             cert_manager: plan.config.settings.cert_manager.clone(),
         }
     }

@@ -18,7 +18,8 @@ use crate::{Cluster, Harness, config::ScenarioSettings, management::DockerHosts,
 #[derive(Clone)]
 pub struct Context {
     pub(super) harness: Harness,
-    pub(super) settings: ScenarioSettings, controllers: Controllers,
+    pub(super) settings: ScenarioSettings,
+    controllers: Controllers,
 }
 
 impl Deref for Context {
@@ -36,9 +37,10 @@ impl Stage {
             Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
         (harness.artifacts, harness.events) = (Some(self.artifacts.clone()), events);
         harness.infrastructure = Some(plan.suite.infrastructure.clone().unwrap_or_else(|| match plan.place {
-#[cfg(feature = "sandbox")]
-super::plan::Place::Sandbox => Arc::new(crate::sandbox::Switches(self.management.client.clone())),
-_ => Arc::new(DockerHosts), }));
+            #[cfg(feature = "sandbox")]
+            super::plan::Place::Sandbox => Arc::new(crate::sandbox::Switches(self.management.client.clone())),
+            _ => Arc::new(DockerHosts),
+        }));
         harness.name_prefix = plan.name_for(scenario);
         // Two scenarios' names may be alike as far as a name can hold them.
         let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);

@@ -19,7 +19,8 @@ use crate::{
 pub async fn disruption(t: Context) -> Result<()> {
     let cluster = t.sized(three_servers)?.create().await?;
     let (before, link) = (cluster.snapshot(), chain(&t.variables)?.1.remove(0));
-    let both = async { tokio::try_join!(link.of_control_plane(&cluster).into_future(), disrupt(&t, &cluster, &before)) };
+    let both =
+        async { tokio::try_join!(link.of_control_plane(&cluster).into_future(), disrupt(&t, &cluster, &before)) };
     let (_, left_out) = cluster.while_running([probes::api_writes()], both).await?;
     // The last disruption may outlast the upgrade.
     cluster.wait_until_ready().await?;
@@ -31,7 +32,11 @@ pub async fn disruption(t: Context) -> Result<()> {
 }
 
 pub(super) fn three_servers(settings: &ScenarioSettings, variables: &Variables) -> crate::Result<Size> {
-    Ok(Size { control_plane: Some(3), workers: Some(settings.worker_machines.unwrap_or(1)), ..upgradable(settings, variables)? })
+    Ok(Size {
+        control_plane: Some(3),
+        workers: Some(settings.worker_machines.unwrap_or(1)),
+        ..upgradable(settings, variables)?
+    })
 }
 
 /// Returns the reason for each disruption that was left out.
@@ -74,16 +79,22 @@ async fn progress(t: &Context, cluster: &Cluster, before: &Snapshot, replaced: u
         let gone = before.servers().filter(|old| !now.machines.contains_key(old.head.name())).count();
         match gone >= replaced && now.servers().filter(is_new).count() > replaced {
             true => Ok(()),
-            false => Err(Mismatch::new(&ObjectId::new("Cluster", cluster.name()), format!("{} replaced", counted(replaced, "server")), gone)),
+            false => Err(Mismatch::new(
+                &ObjectId::new("Cluster", cluster.name()),
+                format!("{} replaced", counted(replaced, "server")),
+                gone,
+            )),
         }
     };
     // The upgrade's own wait says better why it does not get there.
-    let limit = t.deadlines.create.saturating_add(t.deadlines.upgrade_control_plane).saturating_add(Duration::from_secs(60));
+    let limit =
+        t.deadlines.create.saturating_add(t.deadlines.upgrade_control_plane).saturating_add(Duration::from_secs(60));
     let waited = tokio::time::timeout(limit, cluster.recorder().until(|judge| reached(judge.snapshot()).ok())).await;
     let now = cluster.snapshot();
     if let (Err(_), Err(mismatch)) = (waited, reached(&now)) {
         return Err(Error::Unmet { mismatch, after: limit });
     }
-    let joined = now.servers().filter(is_new).filter(|server| server.node.is_some()).min_by_key(|server| &server.head.created);
+    let joined =
+        now.servers().filter(is_new).filter(|server| server.node.is_some()).min_by_key(|server| &server.head.created);
     Ok(joined.and_then(|server| server.node.clone()).unwrap_or_default())
 }

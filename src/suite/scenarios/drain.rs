@@ -46,7 +46,13 @@ pub async fn node_drain(t: Context) -> Result<()> {
 }
 
 /// Deletes a worker that runs a protected pod, and requires both to stay for `period`. Returns the budget.
-async fn hold_worker(cluster: &Cluster, tools: &Toolbox, key: &GroupKey, check: &str, period: Duration) -> crate::Result<(Toolbox, Value)> {
+async fn hold_worker(
+    cluster: &Cluster,
+    tools: &Toolbox,
+    key: &GroupKey,
+    check: &str,
+    period: Duration,
+) -> crate::Result<(Toolbox, Value)> {
     let snapshot = cluster.snapshot();
     let joined = snapshot.machines_of(key).find_map(|machine| Some((machine, machine.node.as_deref()?)));
     let (machine, node) = joined.ok_or_else(|| Error::Skipped("it needs a worker".into()))?;
@@ -56,11 +62,20 @@ async fn hold_worker(cluster: &Cluster, tools: &Toolbox, key: &GroupKey, check: 
     (held["metadata"]["name"], held["spec"]["nodeName"]) = (NAME.into(), node.into());
     tools.apply(held).await?;
     tools.wait_for_pods(SELECTOR, 1).await?;
-    tools.apply(object("policy/v1", "PodDisruptionBudget", json!({"minAvailable": 1, "selector": {"matchLabels": {"app": NAME}}}))).await?;
+    tools
+        .apply(object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            json!({"minAvailable": 1, "selector": {"matchLabels": {"app": NAME}}}),
+        ))
+        .await?;
     let budget = handle("policy/v1", "PodDisruptionBudget", NAME);
-    let counts_it = |found: Option<&Value>| found.filter(|budget| budget["status"]["currentHealthy"] == 1).map(drop).ok_or_else(|| "none".to_owned());
+    let counts_it = |found: Option<&Value>| {
+        found.filter(|budget| budget["status"]["currentHealthy"] == 1).map(drop).ok_or_else(|| "none".to_owned())
+    };
     tools.wait_for_object(&budget, "a healthy pod", counts_it).await?;
 
+    cluster.declare_violation(Check::Unavailability, "the only worker is deleted, to start a drain");
     cluster.expect_gone(key, [machine]);
     cluster.delete_machine(machine).await?;
     let is_cordoned = |now: &Snapshot| match now.nodes.get(node).filter(|node| !node.cordoned) {

@@ -8,7 +8,12 @@ pub const COREDNS: &str = "COREDNS_VERSION_UPGRADE_TO";
 pub const ETCD: &str = "ETCD_VERSION_UPGRADE_TO";
 
 /// The scenario's own counts beat the variables, which beat its defaults.
-pub fn size(settings: &ScenarioSettings, variables: &Variables, version: Version, workers: usize) -> crate::Result<Size> {
+pub fn size(
+    settings: &ScenarioSettings,
+    variables: &Variables,
+    version: Version,
+    workers: usize,
+) -> crate::Result<Size> {
     let count = |own: Option<usize>, name: &str, least: usize| match (own, variables.non_empty(name)) {
         (None, Some(text)) => match text.parse() {
             Ok(count) if count >= least => Ok(Some(count)),
@@ -30,9 +35,11 @@ pub fn version(variables: &Variables, names: &[&str]) -> crate::Result<Version> 
     text.parse().map_err(|error| Error::Input(format!("{name}: {error}")))
 }
 
-
 /// A cluster at `KUBERNETES_VERSION`, whose size is the scenario's own affair.
-pub fn fixed<const SERVERS: usize, const WORKERS: usize>(_: &ScenarioSettings, variables: &Variables) -> crate::Result<Size> {
+pub fn fixed<const SERVERS: usize, const WORKERS: usize>(
+    _: &ScenarioSettings,
+    variables: &Variables,
+) -> crate::Result<Size> {
     let version = Some(version(variables, &["KUBERNETES_VERSION"])?.with_v());
     Ok(Size { version, control_plane: Some(SERVERS), workers: Some(WORKERS) })
 }
@@ -72,9 +79,13 @@ impl Link {
 /// The version to start from, and the upgrades: through `KUBERNETES_VERSION_UPGRADE_PATH`, and then to the target.
 pub fn chain(variables: &Variables) -> crate::Result<(Version, Vec<Link>)> {
     let from = version(variables, &["KUBERNETES_VERSION_UPGRADE_FROM", "KUBERNETES_VERSION"])?;
-    let list = |name: &str| -> Vec<_> { variables.non_empty(name).into_iter().flat_map(|list| list.split(',')).map(str::trim).collect() };
-    let parse = |name: &str, text: &str| text.parse::<Version>().map_err(|error| Error::Input(format!("{name}: {error}")));
-    let mut versions = list(PATH).into_iter().map(|text| Ok((PATH, parse(PATH, text)?))).collect::<crate::Result<Vec<_>>>()?;
+    let list = |name: &str| -> Vec<_> {
+        variables.non_empty(name).into_iter().flat_map(|list| list.split(',')).map(str::trim).collect()
+    };
+    let parse =
+        |name: &str, text: &str| text.parse::<Version>().map_err(|error| Error::Input(format!("{name}: {error}")));
+    let mut versions =
+        list(PATH).into_iter().map(|text| Ok((PATH, parse(PATH, text)?))).collect::<crate::Result<Vec<_>>>()?;
     versions.push((TO, version(variables, &[TO])?));
 
     // One value goes with the last upgrade, and a list has one for each.
@@ -88,10 +99,14 @@ pub fn chain(variables: &Variables) -> crate::Result<(Version, Vec<Link>)> {
     for (at, (name, to)) in versions.iter().enumerate() {
         let before = links.last().map_or(&from, |link| &link.version);
         if before.matches(to) {
-            return Err(Error::Input(format!("{name} is {to}, and the cluster starts at {before}: there is nothing to upgrade")));
+            return Err(Error::Input(format!(
+                "{name} is {to}, and the cluster starts at {before}: there is nothing to upgrade"
+            )));
         }
         if to.cmp_release(before).is_lt() {
-            return Err(Error::Input(format!("{name} is {to}, which is older than the {before} that the cluster starts at")));
+            return Err(Error::Input(format!(
+                "{name} is {to}, which is older than the {before} that the cluster starts at"
+            )));
         }
         links.push(Link {
             version: to.clone(),
@@ -113,7 +128,10 @@ mod tests {
     fn links(more: &[(&str, &str)]) -> Result<Vec<String>, String> {
         let usual = [("KUBERNETES_VERSION", "v1.31.4"), (PATH, "v1.32.4, v1.33.4"), (TO, "v1.34.3")];
         let (_, links) = chain(&usual.iter().chain(more).copied().collect()).map_err(|error| error.to_string())?;
-        Ok(links.iter().map(|link| format!("{} {}", link.version, link.worker_template.as_deref().unwrap_or("-"))).collect())
+        Ok(links
+            .iter()
+            .map(|link| format!("{} {}", link.version, link.worker_template.as_deref().unwrap_or("-")))
+            .collect())
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! What Cluster API's contract asks of every provider, besides getting the job done.
 
 use std::{
-    
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -15,7 +14,7 @@ use crate::{
     Cluster, Error, Hook,
     checks::goals::Unmet,
     cluster::patch::{Change, send},
-    model::{GroupKey, Head, Mismatch, ObjectId, Snapshot},
+    model::{GroupKey, Head, Mismatch, ObjectId, Reference, Snapshot},
     observe::request::retrying,
     suite::{Context, Result},
 };
@@ -31,9 +30,10 @@ pub async fn provider_manners(mut t: Context) -> Result<()> {
     // Without its finalizers, deleting the cluster would leak its machines. This runs after a signal too.
     t.harness.hooks.add(Hook::BeforeDelete, move |context| restore(to_restore.clone(), context));
     let cluster = t.sized(fixed::<1, 1>)?.create().await?;
-    let unpause = (cluster.core_api("Cluster"), ObjectId::new("Cluster", cluster.name()), json!({"spec": {"paused": false}}));
-taken.lock().expect("nothing panics under this lock").push(unpause);
-cluster.step("check owners and finalizers", repair(&t, &cluster, &taken)).await?;
+    let unpause =
+        (cluster.core_api("Cluster"), ObjectId::new("Cluster", cluster.name()), json!({"spec": {"paused": false}}));
+    taken.lock().expect("nothing panics under this lock").push(unpause);
+    cluster.step("check owners and finalizers", repair(&t, &cluster, &taken)).await?;
     cluster.step("wait until nothing changes", come_to_rest(&t, &cluster)).await?;
     cluster.step("scale while paused", pause(&t, &cluster)).await?;
     Ok(cluster.delete().await?)
@@ -44,7 +44,9 @@ async fn restore(taken: Taken, context: crate::HookContext) -> Result<()> {
     let taken = std::mem::take(&mut *taken.lock().expect("nothing panics under this lock"));
     let patches = taken.iter().map(|(api, id, patch)| send(api, id, patch.clone()));
     let failure = futures::future::join_all(patches.collect::<Vec<_>>()).await.into_iter().find_map(Result::err);
-    failure.map_or(Ok(()), |error| Err(anyhow::Error::from(error).context(format!("{} was not restored", context.cluster))))
+    failure.map_or(Ok(()), |error| {
+        Err(anyhow::Error::from(error).context(format!("{} was not restored", context.cluster)))
+    })
 }
 
 /// The Cluster and everything below it, but for the Secrets.
@@ -54,10 +56,15 @@ fn graph(snapshot: &Snapshot) -> impl Iterator<Item = &Head> {
 
 /// Those that hold something outside the management cluster, or wait for what does.
 fn needs_finalizer(snapshot: &Snapshot, id: &ObjectId) -> bool {
-    let cluster = snapshot.cluster.iter().map(|cluster| &cluster.infrastructure);
-    let mut infrastructure = cluster.chain(snapshot.machines.values().map(|machine| &machine.infrastructure)).flatten();
+    let mut references = snapshot
+        .cluster
+        .iter()
+        .map(|cluster| &cluster.infrastructure)
+        .chain(snapshot.machines.values().map(|machine| &machine.infrastructure));
+    let is_infrastructure =
+        references.any(|reference| reference.as_ref().is_some_and(|reference| reference.id() == *id));
     let is_plane = snapshot.control_plane().is_some_and(|plane| plane.head.id == *id && plane.template.is_some());
-    matches!(&*id.kind, "Cluster" | "Machine") || is_plane || infrastructure.any(|reference| reference.id() == *id)
+    matches!(&*id.kind, "Cluster" | "Machine") || is_plane || is_infrastructure
 }
 
 fn are_set(snapshot: &Snapshot) -> Result<(), Mismatch> {
@@ -78,9 +85,14 @@ async fn repair(t: &Context, cluster: &Cluster, taken: &Taken) -> crate::Result<
     let before = cluster.snapshot();
     let strip = async |head: &Head| {
         let (api, id) = (api_of(cluster, &before, &head.id).await?, &head.id);
-        let stored = retrying(|| api.get_metadata(&id.name)).await.map_err(Error::request(format!("read {id}")))?.metadata;
+        let stored =
+            retrying(|| api.get_metadata(&id.name)).await.map_err(Error::request(format!("read {id}")))?.metadata;
         let metadata = json!({"finalizers": stored.finalizers, "ownerReferences": stored.owner_references});
-        taken.lock().expect("nothing panics under this lock").push((api.clone(), id.clone(), json!({"metadata": metadata})));
+        taken.lock().expect("nothing panics under this lock").push((
+            api.clone(),
+            id.clone(),
+            json!({"metadata": metadata}),
+        ));
         send(&api, id, json!({"metadata": {"finalizers": null, "ownerReferences": null}})).await
     };
     try_join_all(graph(&before).map(strip).collect::<Vec<_>>()).await?;
@@ -100,16 +112,22 @@ async fn repair(t: &Context, cluster: &Cluster, taken: &Taken) -> crate::Result<
         }
         Ok(())
     };
-    cluster.steady("repaired", (Duration::ZERO, t.deadlines.workloads), |now| is_repaired(now).map_err(Unmet::Pending)).await?;
+    cluster
+        .steady("repaired", (Duration::ZERO, t.deadlines.workloads), |now| is_repaired(now).map_err(Unmet::Pending))
+        .await?;
     taken.lock().expect("nothing panics under this lock").truncate(1);
     cluster.settle(t.deadlines.create).await
 }
 
-async fn api_of(cluster: &Cluster, snapshot: &Snapshot, id: &ObjectId) -> crate::Result<Api<DynamicObject>> {
+fn reference_to<'a>(snapshot: &'a Snapshot, id: &ObjectId) -> Option<&'a Reference> {
     let of_cluster = snapshot.cluster.iter().flat_map(|cluster| [&cluster.infrastructure, &cluster.control_plane]);
     let of_machines = snapshot.machines.values().flat_map(|machine| [&machine.infrastructure, &machine.bootstrap]);
+    of_cluster.chain(of_machines).flatten().find(|reference| reference.id() == *id)
+}
+
+async fn api_of(cluster: &Cluster, snapshot: &Snapshot, id: &ObjectId) -> crate::Result<Api<DynamicObject>> {
     let harness = cluster.harness();
-    Ok(match of_cluster.chain(of_machines).flatten().find(|reference| reference.kind == id.kind) {
+    Ok(match reference_to(snapshot, id) {
         Some(reference) => harness.kinds.referenced(reference).await?.api(harness.client(), cluster.namespace()),
         None => cluster.core_api(&id.kind),
     })
@@ -125,26 +143,30 @@ async fn set_paused(t: &Context, cluster: &Cluster, paused: bool) -> crate::Resu
 }
 
 async fn come_to_rest(t: &Context, cluster: &Cluster) -> crate::Result<()> {
-    let versions = |now: &Snapshot| -> Vec<_> { now.management_heads().map(|head| (head.id.clone(), head.resource_version.clone())).collect() };
+    let versions = |now: &Snapshot| -> Vec<_> {
+        now.management_heads().map(|head| (head.id.clone(), head.resource_version.clone())).collect()
+    };
     let last = Mutex::new(versions(&cluster.snapshot()));
     let is_unchanged = |now: &Snapshot| {
         let now = versions(now);
         let last = std::mem::replace(&mut *last.lock().expect("nothing panics under this lock"), now.clone());
         let changed = now.into_iter().find(|version| !last.contains(version));
-        changed.map_or(Ok(()), |(id, _)| Err(Unmet::Pending(Mismatch::new(&id, "it to stop changing", "another resourceVersion"))))
+        changed.map_or(Ok(()), |(id, _)| {
+            Err(Unmet::Pending(Mismatch::new(&id, "it to stop changing", "another resourceVersion")))
+        })
     };
     cluster.steady("comes-to-rest", (t.patience(), t.limits.status_lag + t.patience()), is_unchanged).await
 }
 
 async fn pause(t: &Context, cluster: &Cluster) -> crate::Result<()> {
     set_paused(t, cluster, true).await?;
-        let before = cluster.snapshot();
-        for group in before.groups.values().filter(|group| !group.add_ons.single_server_only) {
-            let replicas = Some(if group.key == GroupKey::ControlPlane { 3 } else { 2 });
-            // Under a ClusterClass this patches the topology, so it is the topology's controller that must keep still.
-            cluster.patch(&before, group, &Change { replicas, ..Change::default() }).await?;
-        }
-        cluster.hold("pause-honoured", t.patience(), |now| same_machines(&before, now)).await?;
-set_paused(t, cluster, false).await?;
+    let before = cluster.snapshot();
+    for group in before.groups.values().filter(|group| !group.add_ons.single_server_only) {
+        let replicas = Some(if group.key == GroupKey::ControlPlane { 3 } else { 2 });
+        // Under a ClusterClass this patches the topology, so it is the topology's controller that must keep still.
+        cluster.patch(&before, group, &Change { replicas, ..Change::default() }).await?;
+    }
+    cluster.hold("pause-honoured", t.patience(), |now| same_machines(&before, now)).await?;
+    set_paused(t, cluster, false).await?;
     cluster.settle(t.deadlines.scale_control_plane).await
 }

@@ -70,7 +70,10 @@ impl Context {
 
 /// The first MachineDeployment.
 fn worker_group(snapshot: &Snapshot) -> crate::Result<&Group> {
-    snapshot.workers().next().ok_or_else(|| Error::Skipped("it needs a MachineDeployment, and the flavor has none".into()))
+    snapshot
+        .workers()
+        .next()
+        .ok_or_else(|| Error::Skipped("it needs a MachineDeployment, and the flavor has none".into()))
 }
 
 fn has_topology(cluster: &Cluster) -> bool {

@@ -35,10 +35,16 @@ pub async fn remediation(t: Context) -> Result<()> {
         set_health(&cluster, recovering, false).await?;
         t.create(&health_check(&cluster, "workers", ("cluster.x-k8s.io/deployment-name", group.head.name()))).await?;
         let is_noticed = |now: &Snapshot, machine: &Machine| match now.machines.get(machine.head.name()) {
-            Some(now) if !now.is_condemned() => Err(Mismatch::new(&now.head.id, "the health check to find it unhealthy", "no such condition")),
+            Some(now) if !now.is_condemned() => {
+                Err(Mismatch::new(&now.head.id, "the health check to find it unhealthy", "no such condition"))
+            }
             _ => Ok(()),
         };
-        cluster.wait_for("unhealthy-noticed", t.deadlines.workloads, |now| is_noticed(now, sick).and(is_noticed(now, recovering))).await?;
+        cluster
+            .wait_for("unhealthy-noticed", t.deadlines.workloads, |now| {
+                is_noticed(now, sick).and(is_noticed(now, recovering))
+            })
+            .await?;
         cluster.hold("remediation-limit", t.patience(), |now| stays(now, sick).and(stays(now, recovering))).await
     };
     cluster.step("exceed the health check's limit", over_the_limit).await?;
@@ -84,7 +90,8 @@ async fn set_health(cluster: &Cluster, machine: &Machine, is_healthy: bool) -> c
     let (api, node) = (Api::<Node>::all(cluster.workload_client().await?), machine.node.as_deref().unwrap_or_default());
     // Long past, whatever the clocks say, so that the health check's timeout is over for both workers at once.
     let since = format!("{:.0}", Timestamp::UNIX_EPOCH);
-    let condition = json!({"type": CONDITION, "status": if is_healthy { "True" } else { "False" }, "lastTransitionTime": since});
+    let condition =
+        json!({"type": CONDITION, "status": if is_healthy { "True" } else { "False" }, "lastTransitionTime": since});
     let (params, patch) = (PatchParams::default(), Patch::Strategic(json!({"status": {"conditions": [condition]}})));
     let patched = match retrying(|| api.patch_status(node, &params, &patch)).await {
         // The API server of Cluster API's in-memory provider has no subresources.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Cluster, Error,
-    model::{Event, Group, GroupKey, Mismatch, ObjectId, Snapshot},
+    model::{Event, Group, GroupKey, Machine, Mismatch, ObjectId, Snapshot},
     suite::{Context, Result},
 };
 
@@ -43,8 +43,11 @@ async fn relabel(t: &Context, cluster: &Cluster) -> crate::Result<()> {
     }
     let have_label = |now: &Snapshot| {
         // Replacements would come with the label, and must not make this wait long.
-        let mut machines = now.groups.values().filter(|group| group.relabels_in_place()).flat_map(|group| now.machines_of(&group.key));
-        let behind = machines.find(|machine| machine.head.label(LABEL).is_none()).filter(|_| same_machines(&before, now).is_ok());
+        let mut machines =
+            now.groups.values().filter(|group| group.relabels_in_place()).flat_map(|group| now.machines_of(&group.key));
+        let behind = machines
+            .find(|machine| machine.head.label(LABEL).is_none())
+            .filter(|_| same_machines(&before, now).is_ok());
         behind.map_or(Ok(()), |machine| Err(Mismatch::new(&machine.head.id, format!("the label {LABEL}"), "none")))
     };
     cluster.wait_for("labels-passed-on", t.deadlines.workloads, have_label).await?;
@@ -78,7 +81,9 @@ pub async fn rolling_replace(t: Context) -> Result<()> {
     // A ClusterClass owns the strategy and the template.
     let marked = if has_topology(&cluster) { &due[..] } else { &due[..1] };
     for machine in marked {
-        cluster.patch_core(&machine.head.id, json!({"metadata": {"annotations": {"capi-harness/replace": ""}}})).await?;
+        cluster
+            .patch_core(&machine.head.id, json!({"metadata": {"annotations": {"capi-harness/replace": ""}}}))
+            .await?;
     }
     if let Some((path, _)) = workers.template.as_ref().filter(|_| marked.len() == 1) {
         let (path, template) = (format!("{path}/name"), cluster.copy_machine_template(&workers.key).await?);
@@ -93,12 +98,36 @@ pub async fn rolling_replace(t: Context) -> Result<()> {
     planned.get_mut(1..).unwrap_or_default().sort();
     let as_planned = |now: &Snapshot| match planned == expected {
         true => same_machines(&before, now),
-        false => Err(Mismatch::new(&ObjectId::new("Cluster", cluster.name()), format!("a plan of {expected:?}"), format!("{planned:?}"))),
+        false => Err(Mismatch::new(
+            &ObjectId::new("Cluster", cluster.name()),
+            format!("a plan of {expected:?}"),
+            format!("{planned:?}"),
+        )),
     };
     cluster.hold("dry-run", Duration::ZERO, as_planned).await?;
 
-    cluster.replacing(due.len(), cluster.rolling_replace().into_future()).await?;
+    // One server may be away, and the surge lets no worker be.
+    let two_serve = |now: &Snapshot| {
+        [&GroupKey::ControlPlane, &workers.key].into_iter().try_for_each(|key| {
+            let serves = |machine: &&Machine| {
+                !machine.head.deleting && now.node_of(machine).map_or(machine.is_server(), |node| !node.cordoned)
+            };
+            let count = now.machines_of(key).filter(serves).count();
+            if count >= 2 {
+                Ok(())
+            } else {
+                Err(Mismatch::new(&before.groups[key].head.id, "2 Machines in service", count))
+            }
+        })
+    };
+    tokio::select! {
+     replaced = cluster.replacing(due.len(), cluster.rolling_replace().into_future()) => drop(replaced?),
+     held = cluster.hold("within-budget", Duration::MAX, two_serve) => held?,
+    }
+    cluster.hold("within-budget", Duration::ZERO, two_serve).await?;
     cluster.wait_until_ready().await?;
-    cluster.hold("others-kept", Duration::ZERO, |now| before.servers().skip(1).try_for_each(|server| stays(now, server))).await?;
+    cluster
+        .hold("others-kept", Duration::ZERO, |now| before.servers().skip(1).try_for_each(|server| stays(now, server)))
+        .await?;
     Ok(cluster.delete().await?)
 }

@@ -69,7 +69,9 @@ pub async fn downgrade(t: Context) -> Result<()> {
     }
     let template = |name| t.variables.non_empty(name).into_iter();
     if cluster.snapshot().workers().next().is_some() {
-        template("WORKERS_MACHINE_TEMPLATE_DOWNGRADE_TO").fold(cluster.workers().upgrade(&to), Upgrade::machine_template).await?;
+        template("WORKERS_MACHINE_TEMPLATE_DOWNGRADE_TO")
+            .fold(cluster.workers().upgrade(&to), Upgrade::machine_template)
+            .await?;
     }
     let upgrade = cluster.control_plane().upgrade(&to);
     template("CONTROL_PLANE_MACHINE_TEMPLATE_DOWNGRADE_TO").fold(upgrade, Upgrade::machine_template).await?;
@@ -86,11 +88,14 @@ fn downgrade_pair(variables: &Variables) -> crate::Result<(Version, Version)> {
         let (from, to) = (version(variables, &["KUBERNETES_VERSION"])?, version(variables, &[TO])?);
         return match to.cmp_release(&from).is_lt() {
             true => Ok((from, to)),
-            false => Err(Error::Input(format!("{TO} is {to}, which is not older than the {from} that the cluster starts at"))),
+            false => Err(Error::Input(format!(
+                "{TO} is {to}, which is not older than the {from} that the cluster starts at"
+            ))),
         };
     }
     let upgrade = chain(variables).ok().and_then(|(old, mut links)| Some((links.pop()?.version, old)));
-    let reason = format!("the config has no two versions within one minor, and etcd may not go back further; {TO} names one");
+    let reason =
+        format!("the config has no two versions within one minor, and etcd may not go back further; {TO} names one");
     upgrade.filter(|(new, old)| new.minor() == old.minor()).ok_or(Error::Skipped(reason))
 }
 
@@ -105,13 +110,27 @@ struct AddOn {
 
 /// Moves etcd alone to `ETCD_VERSION_UPGRADE_TO`.
 pub async fn upgrade_etcd(t: Context) -> Result<()> {
-    let add_on = AddOn { name: "etcd", variable: ETCD, size: with_new_etcd, field: |kind| kind.etcd_tag, set: Upgrade::etcd, running: |running| &mut running.etcd };
+    let add_on = AddOn {
+        name: "etcd",
+        variable: ETCD,
+        size: with_new_etcd,
+        field: |kind| kind.etcd_tag,
+        set: Upgrade::etcd,
+        running: |running| &mut running.etcd,
+    };
     upgrade_alone(t, add_on).await
 }
 
 /// Moves CoreDNS alone to `COREDNS_VERSION_UPGRADE_TO`.
 pub async fn upgrade_coredns(t: Context) -> Result<()> {
-    let add_on = AddOn { name: "CoreDNS", variable: COREDNS, size: with_new_coredns, field: |kind| kind.coredns_tag, set: Upgrade::coredns, running: |running| &mut running.coredns };
+    let add_on = AddOn {
+        name: "CoreDNS",
+        variable: COREDNS,
+        size: with_new_coredns,
+        field: |kind| kind.coredns_tag,
+        set: Upgrade::coredns,
+        running: |running| &mut running.coredns,
+    };
     upgrade_alone(t, add_on).await
 }
 
@@ -130,7 +149,10 @@ fn with_new(variable: &str, settings: &ScenarioSettings, variables: &Variables) 
 }
 
 async fn upgrade_alone(t: Context, add_on: AddOn) -> Result<()> {
-    let require_field = |kind: &str| (add_on.field)(kinds::by_name(kind)).ok_or_else(|| Error::Skipped(format!("{kind} has no field for {}'s version", add_on.name)));
+    let require_field = |kind: &str| {
+        (add_on.field)(kinds::by_name(kind))
+            .ok_or_else(|| Error::Skipped(format!("{kind} has no field for {}'s version", add_on.name)))
+    };
     let mut builder = t.sized(add_on.size)?;
     // Before any machine is paid for, unless a ClusterClass chooses the kind.
     for plane in builder.blueprint.plan()?.objects.iter().filter(|object| manifest::is_control_plane(object)) {
@@ -144,11 +166,17 @@ async fn upgrade_alone(t: Context, add_on: AddOn) -> Result<()> {
     let mut upgraded = (add_on.set)(cluster.control_plane().upgrade(version), tag.clone()).await?;
     let (before, after) = ((add_on.running)(&mut upgraded.before).take(), (add_on.running)(&mut upgraded.after).take());
     if before.is_some() && before == after {
-        return Err(Error::Input(format!("{} is {tag}, which ran already, so nothing was proved", add_on.variable)).into());
+        return Err(
+            Error::Input(format!("{} is {tag}, which ran already, so nothing was proved", add_on.variable)).into()
+        );
     }
     let alone = |_: &_| match upgraded.before == upgraded.after {
         true => Ok(()),
-        false => Err(Mismatch::new(&ObjectId::new("Cluster", cluster.name()), format!("{:?} to stay", upgraded.before), format!("{:?}", upgraded.after))),
+        false => Err(Mismatch::new(
+            &ObjectId::new("Cluster", cluster.name()),
+            format!("{:?} to stay", upgraded.before),
+            format!("{:?}", upgraded.after),
+        )),
     };
     cluster.hold("nothing-else-changes", Duration::ZERO, alone).await?;
     Ok(cluster.delete().await?)
