@@ -7,15 +7,17 @@ use std::{
 };
 
 use super::{Report, duration};
+use crate::model::Redactor;
 
 /// GitHub drops a summary of over 1 MiB whole.
 const LONGEST_SUMMARY: usize = 900_000;
 
-/// Does nothing anywhere else. The report must be redacted.
-pub fn publish(report: &Report) -> io::Result<()> {
+/// Does nothing anywhere else.
+pub fn publish(report: &Report, redactor: &Redactor) -> io::Result<()> {
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return Ok(());
     }
+    let report = &report.redacted(redactor);
     for (title, error) in failures(report) {
         let title = command_text(&title).replace(':', "%3A").replace(',', "%2C");
         writeln!(io::stdout(), "::error title={title}::{}", command_text(error))?;

@@ -151,7 +151,7 @@ impl Report {
     }
 
     /// The report as it may be published.
-    pub fn redacted(&self, redactor: &Redactor) -> Self {
+    fn redacted(&self, redactor: &Redactor) -> Self {
         fn clean(value: &mut Value, redactor: &Redactor) {
             // Our own words, which a weak secret must not garble, and objects, which have their own rules.
             const EXEMPT: [&str; 9] =
@@ -184,10 +184,11 @@ impl Report {
     pub fn write(&self, folder: &Path, redactor: &Redactor) -> io::Result<()> {
         let report = self.redacted(redactor);
         std::fs::create_dir_all(folder)?;
-        // An earlier verdict must not stand as this one's if the disk is full.
+
         let names = ["report.html", "junit.xml", JSON];
         let texts = [html::render(&report)?, junit::render(&report)?, serde_json::to_string_pretty(&report)? + "\n"];
         let written = names.iter().zip(texts).try_for_each(|(name, text)| replace_file(&folder.join(name), text));
+        // An earlier verdict must not stand as this one's if the disk is full.
         written.inspect_err(|_| names.iter().for_each(|name| drop(std::fs::remove_file(folder.join(name)))))
     }
 

@@ -44,8 +44,17 @@ pub struct Stage {
 
 pub struct Executed {
     pub report: ScenarioReport,
+    pub left: Left,
+}
+
+/// What a teardown has left, in rising order of cost.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Left {
+    #[default]
+    Nothing,
+    Objects,
     /// A cluster may still exist, so its management cluster must stay.
-    pub left_clusters: bool,
+    Clusters,
 }
 
 /// One scenario under way.
@@ -64,13 +73,17 @@ impl Stage {
         let mut harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
         //KEEPS harness.keeps = self.plan.options.keep;
         let mut execution = Execution { stage: self, harness, report, clusters, started: Instant::now() };
-        match self.signals.briefly(LAST_REQUEST, execution.create_namespace()).await {
-            Some(Ok(())) => execution.run(scenario).await,
-            Some(Err(error)) => execution.end(Outcome::NoEnvironment, error),
-            None => execution.end(Outcome::Interrupted, "interrupted by a signal".into()),
-        }
+        let interrupted = || (Outcome::Interrupted, "interrupted by a signal".to_owned());
+        let created = self.signals.briefly(LAST_REQUEST, execution.create_namespace()).await;
+        let left = match created.ok_or_else(interrupted).flatten() {
+            Ok(()) => execution.run(scenario).await,
+            Err((outcome, error)) => {
+                execution.end(outcome, error);
+                Left::Objects
+            }
+        };
         execution.judge().await;
-        Executed { report: execution.report(), left_clusters: execution.harness.has_clusters() }
+        Executed { report: execution.report(), left }
     }
 
     fn events(&self, scenario: &str, report: Arc<Mutex<ScenarioReport>>) -> Events {
@@ -84,7 +97,7 @@ impl Stage {
 }
 
 impl Execution<'_> {
-    async fn run(&mut self, scenario: &Scenario) {
+    async fn run(&mut self, scenario: &Scenario) -> Left {
         let Stage { plan, signals, artifacts, .. } = self.stage;
         let evidence =
             Arc::new(Evidence::new(&self.harness, artifacts, plan.options.namespace.is_some(), signals.clone()));
@@ -97,10 +110,10 @@ impl Execution<'_> {
             if self.report().outcome.is_bad() || self.clusters().iter().any(has_failed) {
                 evidence.collect(&self.clusters()).await;
             }
-            match plan.options.keep {
-                true => self.say_what_is_kept(),
-                false => self.tear_down(&evidence).await,
+            if plan.options.keep {
+                self.say_what_is_kept();
             }
+            !plan.options.keep && self.tear_down(&evidence).await
         };
         // A hook, or code that blocks its thread, may outlast the few seconds that CI leaves.
         let deletes_in_time = async {
@@ -108,12 +121,17 @@ impl Execution<'_> {
             self.harness.send_deletes().await;
             std::future::pending().await
         };
-        tokio::select! {
-            () = in_order => {}
-            () = deletes_in_time, if !plan.options.keep => {}
-        }
+        let is_torn_down = tokio::select! {
+            is_torn_down = in_order => is_torn_down,
+            never = deletes_in_time, if !plan.options.keep => never,
+        };
         if let Some(heartbeat) = heartbeat {
             heartbeat.stop().await;
+        }
+        match is_torn_down {
+            _ if self.harness.has_clusters() => Left::Clusters,
+            true => Left::Nothing,
+            false => Left::Objects,
         }
     }
 
@@ -155,7 +173,7 @@ impl Execution<'_> {
         Err(cut_short)
     }
 
-    async fn create_namespace(&self) -> Result<(), String> {
+    async fn create_namespace(&self) -> Result<(), (Outcome, String)> {
         if self.stage.plan.options.namespace.is_some() {
             return Ok(());
         }
@@ -168,12 +186,15 @@ impl Execution<'_> {
         let (api, params) = (kube::Api::all(self.harness.client().clone()), kube::api::PostParams::default());
         match retrying(|| api.create(&params, &namespace)).await {
             // Its name holds the run's random id, so one that exists is ours from an attempt whose reply was lost.
-            Err(error) if error.code() != Some(409) => Err(format!("cannot create the namespace {name}: {error}")),
+            Err(error) if error.code() != Some(409) => {
+                Err((Outcome::NoEnvironment, format!("cannot create the namespace {name}: {error}")))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn tear_down(&self, evidence: &Evidence) {
+    /// Returns whether all of it went well.
+    async fn tear_down(&self, evidence: &Evidence) -> bool {
         let Stage { signals, outputs, .. } = self.stage;
         let checkpoint = async {
             // Real machines take minutes to go, and CI may kill the run meanwhile. The cause must be on disk by then.
@@ -183,7 +204,7 @@ impl Execution<'_> {
             }
         };
         match signals.second.run_until_cancelled(async { tokio::join!(self.delete_all(), checkpoint).0 }).await {
-            Some(Ok(())) => {}
+            Some(Ok(())) => return true,
             Some(Err(error)) => {
                 self.end(Outcome::Failed, error);
                 if self.harness.has_clusters() {
@@ -195,6 +216,7 @@ impl Execution<'_> {
                 self.end(Outcome::Interrupted, "a second signal ended the wait for the teardown".into());
             }
         }
+        false
     }
 
     /// The namespace goes last, and only if the clusters have, since it holds their credentials.
@@ -278,6 +300,6 @@ fn has_failed(cluster: &Cluster) -> bool {
 }
 
 /// A scenario may panic under a lock, and its teardown must go on.
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

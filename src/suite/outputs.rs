@@ -78,7 +78,7 @@ pub fn publish(report: &mut Report, folder: Option<&Path>, redactor: &Redactor) 
             }
         }
     }
-    if let Err(error) = github::publish(&report.redacted(redactor)) {
+    if let Err(error) = github::publish(report, redactor) {
         terminal::say(&format!("cannot write GitHub's annotations and step summary: {error}"));
     }
     report.outcome

@@ -10,8 +10,8 @@ use tokio::runtime::Runtime;
 
 use super::{
     Stop, Suite,
-    execute::Stage,
-    ledger::{Ledger, Phase},
+    execute::{Left, Stage},
+    ledger::{Ledger, Phase, Site},
     options::Options,
     outputs::{Outputs, cannot_write},
     plan::{self, Plan},
@@ -56,10 +56,13 @@ fn try_run(
     let has_home = home.is_ok();
     // A matrix in the config has a say in the names. Listing them must work without one too.
     let plan = home.and_then(|home| Plan::new(suite.clone(), options.clone(), home, redactor.clone()));
+    // No other test's name begins like this, so a mistake in the filter or the matrix must not pass.
+    let stem = options.test.filter.as_ref().and_then(|filter| Some(filter.split_once('/')?.0));
+    let names_a_cell = suite.names().any(|name| Some(name) == stem);
     let suite = plan.as_ref().map_or(&suite, |plan| &plan.suite);
     let selection = Selection::new(suite, &options);
     let is_idle = selection.planned.is_empty() && options.require.is_empty();
-    if options.test.list || (is_idle && if_nothing_runs == IfNothingRuns::Pass) {
+    if options.test.list || (is_idle && if_nothing_runs == IfNothingRuns::Pass && !names_a_cell) {
         selection.show(&options);
         return Ok(Outcome::Passed);
     }
@@ -89,6 +92,8 @@ fn try_run(
     });
     match conducted {
         Err(stop) => outputs.fail(stop),
+        // What did not run because of a failure is no news.
+        Ok(()) if outputs.report().outcome.is_bad() => {}
         Ok(()) => {
             let unmet = outputs.report().unmet_requirements(coverage);
             unmet.into_iter().for_each(|problem| outputs.fail(Stop(Outcome::Failed, problem)));
@@ -146,7 +151,7 @@ impl Run<'_> {
         let (mut management, mut ledger) = (site::management(&plan)?, Ledger::begin(&plan)?);
         let (keep, began, mut kubeconfig) = (plan.options.keep, Instant::now(), None);
         let started = self.unless_interrupted(async { management.start(&setup).await.map_err(Stop::environment) });
-        let left_clusters = started.and_then(|started| {
+        let left = started.and_then(|started| {
             self.outputs.remark(format!("the management cluster was ready in {:.1} s", began.elapsed().as_secs_f64()));
             self.outputs.redactor.learn(&std::fs::read_to_string(&started.kubeconfig).unwrap_or_default());
             ledger.enter(Phase::Testing)?;
@@ -157,7 +162,7 @@ impl Run<'_> {
             let stage = Stage { plan, management: started, crashes, artifacts, outputs, signals, jobs };
             Ok(trials::execute_all(self.runtime.handle(), stage, selection))
         });
-        let left_clusters = left_clusters.map_err(|stop| self.outputs.fail(stop)).unwrap_or(false);
+        let left = left.map_err(|stop| self.outputs.fail(stop)).unwrap_or_default();
         if self.signals.first.is_cancelled() && self.outputs.report().outcome != Outcome::Interrupted {
             self.outputs.fail(interrupted());
         }
@@ -165,9 +170,17 @@ impl Run<'_> {
             self.outputs.fail(cannot_write(&self.outputs.folder, &problem));
         }
         self.outputs.checkpoint();
-        match keep || left_clusters {
-            true => self.keep(&mut *management, ledger, keep, kubeconfig.as_deref()),
-            false => self.remove(&mut *management, ledger),
+        match left {
+            _ if keep || left == Left::Clusters => self.keep(&mut *management, ledger, keep, kubeconfig.as_deref()),
+            // They do not go with the management cluster, so the record of them stays.
+            Left::Objects if matches!(ledger.entry.site, Site::Existing { .. }) => {
+                self.outputs.remark(format!(
+                    "objects may be left; `capi-harness clean --run {}` removes them",
+                    ledger.entry.run
+                ));
+                Ok(())
+            }
+            _ => self.remove(&mut *management, ledger),
         }
     }
 
@@ -278,6 +291,13 @@ mod tests {
             let (outcome, junit) = run_skipped(flags, IfNothingRuns::Pass);
             assert_eq!((outcome, junit.contains(words)), (Outcome::Failed, true), "{junit}");
         }
+    }
+
+    #[test]
+    fn under_cargo_a_filter_may_select_nothing_unless_it_names_a_cell() {
+        let filtered =
+            |filter| run(Suite::standard(), Options::parse_from(["e2e", "--sandbox", filter]), IfNothingRuns::Pass);
+        assert_eq!([filtered("unit::test"), filtered("lifecycle/k3z")], [Outcome::Passed, Outcome::BadInput]);
     }
 
     #[test]

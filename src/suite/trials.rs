@@ -1,11 +1,9 @@
 //! Hands the scenarios to libtest, which runs them, side by side if asked, and prints their verdicts.
 
 use std::{
+    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -13,17 +11,17 @@ use tokio::runtime::Handle;
 
 use super::{
     Scenario, Stop,
-    execute::{Executed, Stage},
+    execute::{Executed, Left, Stage, lock},
     outputs::Outputs,
     plan::Plan,
     selection::Selection,
 };
 use crate::report::{Outcome, ScenarioReport, terminal};
 
-/// Returns whether any cluster may be left.
-pub fn execute_all(runtime: &Handle, stage: Stage, selection: &Selection) -> bool {
-    let (stage, unsafe_to_leave) = (Arc::new(stage), Arc::new(AtomicUsize::new(0)));
-    let (own_stage, count, runtime) = (stage.clone(), unsafe_to_leave.clone(), runtime.clone());
+/// Returns the worst that any scenario has left.
+pub fn execute_all(runtime: &Handle, stage: Stage, selection: &Selection) -> Left {
+    let (stage, leftovers) = (Arc::new(stage), Arc::new(Mutex::new(BTreeMap::new())));
+    let (own_stage, own_leftovers, runtime) = (stage.clone(), leftovers.clone(), runtime.clone());
     run(&stage.plan, selection, stage.jobs, &stage.outputs, move |scenario| {
         if own_stage.signals.first.is_cancelled() {
             return skipped(&own_stage.plan, scenario, "the run was interrupted before it began");
@@ -32,13 +30,13 @@ pub fn execute_all(runtime: &Handle, stage: Stage, selection: &Selection) -> boo
             // libtest has begun a line with the scenario's name.
             terminal::say("");
         }
-        // Counted first, so that a panic of our own leaves it counted.
-        count.fetch_add(1, Ordering::Relaxed);
-        let Executed { report, left_clusters } = runtime.block_on(own_stage.execute(scenario));
-        count.fetch_sub(usize::from(!left_clusters), Ordering::Relaxed);
+        // A panic of our own must count as the worst.
+        lock(&own_leftovers).insert(scenario.name.clone(), Left::Clusters);
+        let Executed { report, left } = runtime.block_on(own_stage.execute(scenario));
+        lock(&own_leftovers).insert(scenario.name.clone(), left);
         report
     });
-    unsafe_to_leave.load(Ordering::Relaxed) > 0
+    lock(&leftovers).values().copied().max().unwrap_or_default()
 }
 
 /// For a run in which every preflight has skipped its scenario.

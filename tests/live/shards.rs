@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     command::{ran, report_in},
-    lab::{CONFIG, Lab, template},
+    lab::{CONFIG, Lab, eventually, template},
     support::{files_in, in_project},
 };
 
@@ -76,9 +76,15 @@ async fn three_shards_merged_give_the_verdicts_of_one_run() -> anyhow::Result<()
     ran(&mut lab.command(&["report", "shards"])).assert(1, "surge waived");
     assert_eq!(verdicts(&report_in(&lab.path().join("_report"))), verdicts(&lab.report()));
     ran(&mut lab.command(&["report", "shards/2", "shards/3"])).assert(1, "shard 1/3 is missing");
-    assert_eq!(lab.census().await, [0; 4]);
+    // The one namespace is the Job's own.
+    assert_eq!(lab.census().await, [0, 0, 0, 1]);
 
+    eventually("its namespaces are gone", async || {
+        lab.list("/api/v1/namespaces?labelSelector=capi-harness/run").await.len() == 1
+    })
+    .await;
     let run = report_in(&lab.path().join("shards/1"))["run"].take();
-    ran(&mut lab.command(&["clean", "--kubeconfig", "pod", "--run", run.as_str().unwrap()])).assert(0, "");
+    ran(&mut lab.command(&["clean", "--kubeconfig", "pod", "--run", run.as_str().unwrap()]))
+        .assert(0, "no object carries the id");
     Ok(())
 }

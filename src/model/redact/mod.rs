@@ -19,6 +19,9 @@ use super::{Note, text::inert};
 
 const REDACTED: &str = "[redacted]";
 
+/// The fields that checks join on.
+const NAMES: [&str; 8] = ["name", "namespace", "kind", "apiVersion", "apiGroup", "nodeName", "uid", "failureDomain"];
+
 /// Under a key such as `region` or `user`, a Secret may hold a common word that checks must still see elsewhere.
 const SHORTEST_UNDER_PLAIN_KEY: usize = 12;
 
@@ -154,8 +157,7 @@ impl Redactor {
         let named_credential = fields.get("name").and_then(Value::as_str).is_some_and(Self::names_credential);
         for (key, value) in fields {
             match key.as_str() {
-                "name" | "namespace" | "kind" | "apiVersion" | "apiGroup" | "nodeName" | "uid" if value.is_string() => {
-                }
+                key if NAMES.contains(&key) && value.is_string() => {}
                 _ if value.is_string() && key.ends_with("cluster.x-k8s.io/deployment-name") => {}
                 "value" if named_credential => blank(value),
                 "content" | "dataStoreEndPoint" | "additionalUserData" | "userData" | "users" => blank(value),
