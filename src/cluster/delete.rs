@@ -33,7 +33,7 @@ impl Cluster {
         };
         let _ = timeout(self.harness().limits.grace, recorder.until(|judge| is_judgeable(judge).then_some(()))).await;
         let unreported = self.unreported_violation();
-        let deleted = if false /*KEEPS*/ { Ok(()) } else { self.delete_now().await };
+        let deleted = if self.harness().keeps { Ok(()) } else { self.delete_now().await };
         deleted.and(unreported.map_or(Ok(()), Err))
     }
 

@@ -71,7 +71,7 @@ impl Stage {
         let report = Arc::new(Mutex::new(ScenarioReport::new(&scenario.name, self.plan.is_simulated())));
         let clusters = Arc::<Mutex<Vec<Cluster>>>::default();
         let mut harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
-        //KEEPS harness.keeps = self.plan.options.keep;
+        harness.keeps = self.plan.options.keep;
         let mut execution = Execution { stage: self, harness, report, clusters, started: Instant::now() };
         let interrupted = || (Outcome::Interrupted, "interrupted by a signal".to_owned());
         let created = self.signals.briefly(LAST_REQUEST, execution.create_namespace()).await;
