@@ -11,7 +11,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
 
 use super::{Outcome, Report, duration};
-use crate::model::{CheckResult, Event, Judgement, Redactor, Status};
+use crate::model::{CheckResult, Event, Judgement, Redactor, Status, counted};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -20,6 +20,9 @@ const FAINT: Style = Style::new().dimmed();
 
 /// In a log, what is awaited gets a line at most this often.
 const LOG_PACE: Duration = Duration::from_secs(3);
+
+/// Balancers close idle watches all the time, and each is back within these seconds.
+const SHORT_GAP: f64 = 2.0;
 
 /// A closed pipe must not end a run that still has a cluster to delete.
 pub fn say(text: &str) {
@@ -65,6 +68,7 @@ impl Progress {
             Event::Waiting(finding) if self.awaited.is_hidden() => format!("{FAINT}  {}{FAINT:#}", shown(finding)),
             Event::Waiting(finding) => return self.awaited.set_message(shown(finding)),
             Event::Quiet(lines) => format!("{NOTABLE}nothing is moving{NOTABLE:#}\n  {}", shown(&lines.join("\n  "))),
+            Event::Gap(gap) if gap.seconds < SHORT_GAP => return,
             Event::Gap(gap) => format!("{NOTABLE}gap in watching{NOTABLE:#}: {}", shown(&gap.to_string())),
             Event::Remark(remark) => shown(remark),
         };
@@ -93,16 +97,25 @@ pub fn judgement(judgement: &Judgement, redactor: &Redactor) -> String {
             terse.iter().filter(|result| result.status == status).map(|result| result.check.to_string()).collect();
         names.chunks(6).for_each(|names| row(status, names.join(", ")));
     }
-    let gaps = judgement.gaps.iter().map(|gap| format!("gap in watching: {gap}"));
-    let outages = judgement.outages.iter().map(|outage| format!("API outage: {outage}"));
-    let probes = judgement
-        .probe_outages
-        .iter()
-        .flat_map(|(name, all)| all.iter().map(move |outage| format!("outage of probe/{name}: {outage}")));
-    for line in gaps.chain(outages).chain(probes).chain(judgement.remarks.iter().cloned()) {
+    for line in footnotes(judgement) {
         let _ = writeln!(text, "  {}", redactor.shown(&line));
     }
     text.trim_end().to_owned()
+}
+
+/// Outages, gaps and remarks. The short gaps share a line.
+pub(super) fn footnotes(judgement: &Judgement) -> Vec<String> {
+    let mut lines: Vec<_> = judgement.outages.iter().map(|outage| format!("API outage: {outage}")).collect();
+    for (probe, outages) in &judgement.probe_outages {
+        lines.extend(outages.iter().map(|outage| format!("outage of probe/{probe}: {outage}")));
+    }
+    let (short, long): (Vec<_>, Vec<_>) = judgement.gaps.iter().partition(|gap| gap.seconds < SHORT_GAP);
+    lines.extend(long.iter().map(|gap| format!("gap in watching: {gap}")));
+    if let Some(longest) = short.iter().max_by(|left, right| left.seconds.total_cmp(&right.seconds)) {
+        lines.push(format!("{} in watching, the longest {longest}", counted(short.len(), "short gap")));
+    }
+    lines.extend(judgement.remarks.iter().cloned());
+    lines
 }
 
 /// A line for each scenario of a merged report, then the failures, the differences and the verdict.

@@ -99,6 +99,16 @@ fn an_outage_is_on_the_timeline() {
 }
 
 #[test]
+fn short_gaps_share_a_line_and_the_json_keeps_each() {
+    let trace = text_of("healthy/sandbox-k3s");
+    let pauses = [0.3, 0.5, 0.3, 4.0].map(|seconds| json!({"t": 0, "note": {"paused": seconds}}));
+    let [before, after] = [&trace, &with_lines(&trace, &pauses)].map(|trace| Replayed::new(trace, &[]));
+    let gaps = |replayed: &Replayed| replayed.cluster()["gaps"].as_array().unwrap().len();
+    assert_eq!((gaps(&after) - gaps(&before), after.ran.text.matches(" in watching").count()), (4, 2));
+    after.ran.assert(0, "short gaps in watching, the longest 0.5 s");
+}
+
+#[test]
 fn a_finding_links_to_its_object_as_it_was_then() {
     let replayed = Replayed::new(&text_of("faults/member-before-drain"), &[]);
     let finding = &replayed.cluster()["findings"][0];
