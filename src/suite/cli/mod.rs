@@ -120,12 +120,18 @@ fn replay(trace: &Path, waivers: Waivers, artifacts: Option<&Path>, redactor: &R
             chronicle.record(t, record, line, judge);
         }
     });
-    let cluster = chronicle.finish(judgement.map_err(Stop::input)?);
-    let mut scenario = ScenarioReport { seconds: cluster.timeline.seconds, ..ScenarioReport::new("replay", false) };
-    scenario.judged(cluster);
-    print_verdict(&scenario, redactor)?;
-    let mut report = Report { finished: true, seconds: scenario.seconds, ..Report::new() };
-    report.add(scenario);
+    let mut report = Report { finished: true, ..Report::new() };
+    match judgement {
+        Ok(judgement) => {
+            let cluster = chronicle.finish(judgement);
+            report.seconds = cluster.timeline.seconds;
+            let mut scenario = ScenarioReport { seconds: report.seconds, ..ScenarioReport::new("replay", false) };
+            scenario.judged(cluster);
+            print_verdict(&scenario, redactor)?;
+            report.add(scenario);
+        }
+        Err(error) => report.fail(Stop::input(&error).say(redactor), error.to_string()),
+    }
     Ok(publish(&mut report, artifacts, redactor))
 }
 
