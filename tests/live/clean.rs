@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use capi_harness::sandbox::Fault;
 use kube::ResourceExt;
 use pretty_assertions::assert_eq;
 use serde_json::json;
 
 use crate::{
     command::{ran, report_in},
-    lab::{self, CLUSTERS, CONFIG, CREDENTIALS, Lab, eventually, template},
+    lab::{self, CLUSTERS, CONFIG, Lab, MACHINES, eventually},
     runs::{Running, processes_below, signal, started},
     support::{assert_contains, files_in, in_project},
 };
@@ -93,12 +94,9 @@ async fn a_management_cluster_stays_for_as_long_as_a_cluster_cannot_be_deleted()
         'create cluster') cp kubeconfig \"$KUBECONFIG\"; for name; do :; done; echo \"$name\" > made;;\n\
         'get clusters') cat made;;\n'get kubeconfig') cat kubeconfig;;\n'delete cluster') : > made;;\nesac\n";
     let config = format!("{PROVIDER}intervals: {{default/wait-delete-cluster: [4s]}}\n{CONFIG}");
-    let held = template("k3s")
-        .replace("SandboxCluster\nmetadata:\n", "SandboxCluster\nmetadata:\n  finalizers: [example.test/hold]\n")
-        + CREDENTIALS;
-    let programs = [("bin/kind", kind), ("bin/docker", "#!/bin/sh\n")];
-    let files = [("config.yaml", &*config), ("cluster-template.yaml", &held), ("components.yaml", NAMESPACE)];
-    let lab = Lab::start(&[&files[..], &programs].concat()).await;
+    let files =
+        [("config.yaml", &*config), ("components.yaml", NAMESPACE), ("bin/kind", kind), ("bin/docker", "#!/bin/sh\n")];
+    let lab = Lab::with_fault(Some(Fault::DeleteHangs), &files).await;
     let made = || std::fs::read_to_string(lab.path().join("made")).unwrap();
 
     ran(&mut lab.command(&["run", "quick-start", "--exact", "--config", "config.yaml"]))
@@ -108,13 +106,25 @@ async fn a_management_cluster_stays_for_as_long_as_a_cluster_cannot_be_deleted()
         "a cluster was not deleted, so its management cluster is kept",
     );
     ran(&mut lab.command(&["clean", "--timeout", "2s"])).assert(1, "the management cluster is kept");
-    let group = "/apis/infrastructure.cluster.x-k8s.io/v1beta1";
-    let cluster = lab.list(&format!("{group}/sandboxclusters")).await.remove(0);
-    assert!(made().starts_with("capi-harness-") && cluster.finalizers().contains(&"example.test/hold".into()));
+    eventually("only the held Machine is left", async || lab.list(MACHINES).await.len() == 1).await;
+    let machine = lab.list(MACHINES).await.remove(0);
+    assert!(made().starts_with("capi-harness-") && !machine.finalizers().is_empty());
     assert!(lab.list("/api/v1/secrets").await.iter().any(|secret| secret.name_any() == "cloud"));
 
-    let path = format!("{group}/namespaces/{}/sandboxclusters/{}", cluster.namespace().unwrap(), cluster.name_any());
-    lab.patch(&path, json!({"metadata": {"finalizers": null}})).await;
+    // The Cluster now goes, and a piece of its infrastructure outlasts it.
+    let namespace = machine.namespace().unwrap();
+    let templates =
+        format!("/apis/infrastructure.cluster.x-k8s.io/v1beta1/namespaces/{namespace}/sandboxmachinetemplates");
+    let held = format!("{templates}/{}", lab.list(&templates).await[0].name_any());
+    lab.patch(&held, json!({"metadata": {"finalizers": ["example.test/hold"]}})).await;
+    lab.sandbox.client().request_text(http::Request::delete(&held).body(Vec::new()).unwrap()).await.unwrap();
+    let hook = machine.annotations().keys().find(|key| key.contains(".delete.hook.")).unwrap();
+    let path = format!("/apis/cluster.x-k8s.io/v1beta1/namespaces/{namespace}/machines/{}", machine.name_any());
+    lab.patch(&path, json!({"metadata": {"annotations": {hook: null}}})).await;
+    eventually("the Cluster is gone", async || lab.list(CLUSTERS).await.is_empty()).await;
+    ran(&mut lab.command(&["clean", "--timeout", "2s"])).assert(1, "held by the finalizer example.test/hold");
+
+    lab.patch(&held, json!({"metadata": {"finalizers": null}})).await;
     ran(&mut lab.command(&["clean"])).assert(0, "removing the kind cluster capi-harness-");
     assert_eq!(made(), "");
 }

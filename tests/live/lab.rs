@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::PermissionsExt, path::Path, process::Command, time::Duration};
 
-use capi_harness::sandbox::Sandbox;
+use capi_harness::sandbox::{Fault, Sandbox};
 use kube::api::{DynamicObject, ObjectList};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -18,7 +18,7 @@ pub const MACHINES: &str = "/apis/cluster.x-k8s.io/v1beta1/machines";
 /// Further lines, indented by two, go under `capiHarness`.
 pub const CONFIG: &str = "variables: {KUBERNETES_VERSION: v1.31.4, KUBERNETES_VERSION_UPGRADE_TO: v1.32.4}\ncapiHarness:\n  templates: .\n  parallel: true\n";
 
-pub const CREDENTIALS: &str = "---\n{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {a: b}}\n";
+const CREDENTIALS: &str = "---\n{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {a: b}}\n";
 
 pub fn template(flavor: &str) -> String {
     std::fs::read_to_string(in_project(&format!("templates/sandbox/cluster-template-{flavor}.yaml"))).unwrap()
@@ -49,9 +49,13 @@ pub struct Lab {
 impl Lab {
     /// Later files replace the usual `config.yaml` and `cluster-template.yaml`.
     pub async fn start(files: &[(&str, &str)]) -> Self {
+        Self::with_fault(None, files).await
+    }
+
+    pub async fn with_fault(fault: Option<Fault>, files: &[(&str, &str)]) -> Self {
         let template = template("k3s") + CREDENTIALS;
         let usual = [("config.yaml", CONFIG), ("cluster-template.yaml", &*template)];
-        let lab = Self { folder: folder(&[&usual, files].concat()), sandbox: Sandbox::start(None).await.unwrap() };
+        let lab = Self { folder: folder(&[&usual, files].concat()), sandbox: Sandbox::start(fault).await.unwrap() };
         std::fs::copy(lab.sandbox.kubeconfig(), lab.path().join("kubeconfig")).unwrap();
         lab
     }
