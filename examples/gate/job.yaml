@@ -56,9 +56,12 @@ spec:
           args:
             - |
               shard=$$((JOB_COMPLETION_INDEX + 1))
-              exec capi-harness run --config /gate/config.yaml --kubeconfig /kube/kubeconfig \
+              exec capi-harness run "$FILTER" --config /gate/config.yaml --kubeconfig /kube/kubeconfig \
                 --shard "$shard/3" --artifacts "/artifacts/shards/$shard"
-          env: [{name: HOME, value: /tmp}]
+          env:
+            - {name: HOME, value: /tmp}
+            # Only the scenarios whose names hold this.
+            - {name: FILTER, value: ""}
           # Credentials, and any other variables.
           envFrom: [{secretRef: {name: gate, optional: true}}]
           resources: {requests: {cpu: 100m, memory: 128Mi}}

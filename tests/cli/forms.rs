@@ -91,6 +91,21 @@ fn the_timeline_has_each_machine_the_voters_and_the_steps() {
 }
 
 #[test]
+fn of_200_workers_only_the_failed_one_keeps_a_full_lane() {
+    let machine = |number: usize| {
+        let metadata = json!({"name": format!("m{number}"), "labels": {"cluster.x-k8s.io/deployment-name": "big"}});
+        let status = json!({"phase": if number == 7 { "Failed" } else { "Running" }});
+        let object = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "status": status});
+        json!({"t": 0, "side": "management", "type": "ADDED", "object": object})
+    };
+    let trace = with_lines(&text_of("healthy/sandbox-k3s"), &(4..200).map(machine).collect::<Vec<_>>());
+    let page = Replayed::new(&trace, &[]).read("report.html");
+    assert_contains(&page, "name all 200 workers");
+    let is_thin = |name: &str| page.contains(&format!("class=\"lane thin\"><span title=\"{name}\""));
+    assert_eq!([is_thin("m7"), is_thin("m199")], [false, true]);
+}
+
+#[test]
 fn an_outage_is_on_the_timeline() {
     let cluster = Replayed::new(&text_of("faults/balancer-lag"), &[]).cluster();
     let spans = lanes(&cluster, "api")[0]["spans"].as_array().unwrap();

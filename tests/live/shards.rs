@@ -61,13 +61,13 @@ async fn three_shards_merged_give_the_verdicts_of_one_run() -> anyhow::Result<()
     let script =
         shipped.iter().find_map(|object| object.pointer("/spec/template/spec/containers/0/args/0")?.as_str()).unwrap();
     let script = script.replace("/gate/", "").replace("/kube/kubeconfig", "pod").replace("/artifacts/", "");
-    let script = script.replace("capi-harness run", "\"$0\" run quick-start/");
+    let script = script.replace("capi-harness run", "\"$0\" run");
     let mut codes = Vec::new();
     for index in ["0", "1", "2"] {
         let (harness, mut pod) = (lab.command(&[]), Command::new("sh"));
         pod.args(["-ec", &script]).arg(harness.get_program()).current_dir(lab.path()).env_clear();
         pod.envs(harness.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let result = ran(pod.env("JOB_COMPLETION_INDEX", index));
+        let result = ran(pod.envs([("JOB_COMPLETION_INDEX", index), ("FILTER", "quick-start/")]));
         assert!(!["forbidden", "may not"].iter().any(|words| result.text.contains(words)), "{}", result.text);
         codes.push(result.code);
     }
