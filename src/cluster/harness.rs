@@ -15,7 +15,7 @@ use crate::{
     checks::Custom,
     config::{Deadlines, Templates, Variables},
     model::{Check, Event, Events, Hook, Limits, Mismatch, ObjectId, Redactor, Snapshot},
-    observe::Kinds,
+    observe::{Feeds, Kinds},
 };
 
 /// k3s's own sandbox image, which its nodes already have.
@@ -50,7 +50,7 @@ pub type Crashes = watch::Receiver<Vec<Crash>>;
 #[derive(Clone)]
 pub struct Harness {
     pub(super) client: Client,
-    pub(crate) kinds: Arc<Kinds>,
+    pub(crate) kinds: Arc<Kinds>, pub(super) feeds: Arc<Feeds>,
     pub(crate) namespace: String,
     pub(crate) deadlines: Deadlines,
     pub(crate) limits: Limits,
@@ -79,7 +79,7 @@ impl Harness {
     pub fn new(client: Client) -> Self {
         Self {
             kinds: Arc::new(Kinds::new(client.clone())),
-            namespace: client.default_namespace().to_owned(),
+            feeds: Arc::default(), namespace: client.default_namespace().to_owned(),
             client,
             deadlines: Deadlines::default(),
             limits: Limits::default(),

@@ -28,8 +28,7 @@ impl Kind {
         let by_version =
             variables.non_empty("KUBERNETES_VERSION_MANAGEMENT").map(|version| format!("kindest/node:{version}"));
         Self {
-            // With the run's id, two runs on one machine do not collide.
-            name: format!("{}-{run}", config.management_cluster_name.as_deref().unwrap_or("capi-harness")),
+            name: Self::name(config, run),
             node_image: config.settings.management_image.clone().or(by_version),
             images: config.images.clone(),
             ip_family: variables.non_empty("IP_FAMILY").unwrap_or("IPv4").to_lowercase(),
@@ -37,6 +36,11 @@ impl Kind {
             work: None,
             following: None,
         }
+    }
+
+    /// With the run's id, two runs on one machine do not collide.
+    pub fn name(config: &Config, run: &str) -> String {
+        format!("{}-{run}", config.management_cluster_name.as_deref().unwrap_or("capi-harness"))
     }
 
     /// kind never sees the user's own kubeconfig.

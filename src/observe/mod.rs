@@ -19,6 +19,7 @@ pub use observer::{Observer, OtherEndpoint, Target};
 pub use recorder::Recorder;
 pub use replay::{ReplayError, replay};
 pub use trace::TraceWriter;
+pub use watch::Feeds;
 #[cfg(feature = "container")]
 pub use workload::reroute;
 pub use workload::{client_for, crypto};

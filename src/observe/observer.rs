@@ -15,10 +15,10 @@ use super::{
     Kinds, Recorder, etcd,
     recorder::TICK,
     samples,
-    watch::{Selection, Watch},
+    watch::{Feeds, Part, Selection, Watch},
     workload::{self, Access},
 };
-use crate::model::{CLUSTER_NAME_LABEL, Check, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
+use crate::model::{Check, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
 
 /// From a host that cannot be reached to a `host:port` that leads to the same API.
 pub type OtherEndpoint = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>> + Send + Sync>;
@@ -27,7 +27,7 @@ pub type OtherEndpoint = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>
 #[derive(Clone)]
 pub struct Target {
     pub client: Client,
-    pub kinds: Arc<Kinds>,
+    pub kinds: Arc<Kinds>, pub feeds: Arc<Feeds>,
     pub namespace: String,
     pub name: String,
     /// The API version in which to read Cluster API's own kinds.
@@ -42,13 +42,13 @@ pub struct Observer {
     pub recorder: Arc<Recorder>,
     pub target: Target,
     access: Arc<SetOnce<Access>>,
-    _tasks: JoinSet<()>,
-}
+    _tasks: JoinSet<()>, _enrolled: Arc<()>, }
 
 impl Observer {
     pub fn start(target: Target, recorder: Recorder) -> Self {
         let (recorder, access, mut tasks) = (Arc::new(recorder), Arc::<SetOnce<Access>>::default(), JoinSet::new());
-        let warnings = Selection { fields: Some("type=Warning".into()), ..target.in_namespace() };
+        let (warnings, _enrolled) = (target.select(Part::Warnings), target.feeds.enroll());
+let feeds = target.feeds.is_crowded().then(|| target.feeds.clone());
         for (resource, essential, selection) in [
             (target.core("Cluster"), true, target.named(&target.name)),
             (target.core("MachineDeployment"), true, target.labelled()),
@@ -58,9 +58,9 @@ impl Observer {
             (ApiResource::erase::<Secret>(&()), false, Selection { metadata_only: true, ..target.labelled() }),
         ] {
             let source = Source { side: Side::Management, kind: resource.kind.clone(), essential };
-            tasks.spawn(Watch::new(&recorder, &target.client, source, &resource, selection).run());
+            tasks.spawn(Watch::new(&recorder, &target.client, source, &resource, selection).fed_by(feeds.clone()).run());
         }
-        tasks.spawn(follow_references(target.clone(), recorder.clone()));
+        tasks.spawn(follow_references(target.clone(), recorder.clone(), feeds));
         tasks.spawn(observe_workload(target.clone(), recorder.clone(), access.clone()));
         let clock = recorder.clone();
         tasks.spawn(async move {
@@ -69,7 +69,7 @@ impl Observer {
                 clock.tick();
             }
         });
-        Self { recorder, target, access, _tasks: tasks }
+        Self { recorder, target, access, _tasks: tasks, _enrolled }
     }
 
     /// The workload cluster's client and kubeconfig, once its Secret has been read.
@@ -96,21 +96,19 @@ impl Target {
         ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind))
     }
 
-    fn in_namespace(&self) -> Selection {
-        Selection { namespace: Some(self.namespace.clone()), ..Selection::default() }
-    }
+    fn select(&self, part: Part) -> Selection { Selection { namespace: Some(self.namespace.clone()), part, metadata_only: false } }
 
     fn named(&self, name: &str) -> Selection {
-        Selection { fields: Some(format!("metadata.name={name}")), ..self.in_namespace() }
+        self.select(Part::Named(name.to_owned()))
     }
 
     fn labelled(&self) -> Selection {
-        Selection { labels: Some(format!("{CLUSTER_NAME_LABEL}={}", self.name)), ..self.in_namespace() }
+        self.select(Part::OfCluster(self.name.clone()))
     }
 }
 
 /// Watches each kind that the Cluster and its Machines refer to.
-async fn follow_references(target: Target, recorder: Arc<Recorder>) {
+async fn follow_references(target: Target, recorder: Arc<Recorder>, feeds: Option<Arc<Feeds>>) {
     let (mut watched, mut tasks) = (BTreeSet::new(), JoinSet::new());
     loop {
         let unwatched = |snapshot: &Snapshot| -> Option<(Reference, bool, Selection)> {
@@ -129,7 +127,7 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>) {
         };
         let (reference, essential, selection) = recorder.until(|judge| unwatched(judge.snapshot())).await;
         watched.insert(reference.kind.clone());
-        let (target, recorder) = (target.clone(), recorder.clone());
+        let (target, recorder, feeds) = (target.clone(), recorder.clone(), feeds.clone());
         tasks.spawn(async move {
             let source = Source { side: Side::Management, kind: reference.kind.clone(), essential };
             let served = loop {
@@ -143,7 +141,7 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>) {
                     }
                 }
             };
-            Watch::new(&recorder, &target.client, source, &served.resource, selection).run().await;
+            Watch::new(&recorder, &target.client, source, &served.resource, selection).fed_by(feeds).run().await;
         });
     }
 }
@@ -167,7 +165,7 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
         }
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));
         if let Ok(unshared) = workload::client_for(access.config.clone()) {
-            tasks.spawn(samples::sample_api(recorder.clone(), unshared));
+            tasks.spawn(samples::sample_api(recorder.clone(), unshared, target.feeds.clone()));
         }
         if !is_waived(&[Check::KubeProxy]) {
             tasks.spawn(samples::sample_kube_proxy(recorder.clone(), access.client.clone()));

@@ -8,13 +8,14 @@ use kube::Client;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
-use super::{
-    Recorder,
+use super::{ Feeds, Recorder,
     request::{RequestError, within},
 };
-use crate::model::{ApiSample, Note, Snapshot, Version, kinds::Distribution};
+use crate::{checks::{Judge, goals::Rigor}, model::{ApiSample, Note, Snapshot, Version, kinds::Distribution}};
 
 const API_INTERVAL: Duration = Duration::from_millis(500);
+/// All calm clusters together are sampled about this often.
+const SHARE: Duration = Duration::from_millis(20);
 const API_TIMEOUT: Duration = Duration::from_secs(5);
 /// A k3s server's metrics run to megabytes, so the pause between reads grows up to this.
 const METRICS_INTERVAL: Duration = Duration::from_secs(4);
@@ -25,9 +26,16 @@ pub async fn rest<T: PartialEq>(recorder: &Recorder, limit: Duration, last: &T, 
     let _ = timeout(limit, recorder.until(|judge| (view(judge.snapshot()) != *last).then_some(()))).await;
 }
 
+/// The pause between two samples. Among many clusters, one in which nothing is going on can wait for its share.
+pub async fn pace<T: PartialEq>(recorder: &Recorder, feeds: &Feeds, usual: Duration, last: &T, view: impl Fn(&Snapshot) -> T) {
+rest(recorder, usual, last, &view).await;
+let more = (SHARE * u32::try_from(feeds.crowd()).unwrap_or(u32::MAX)).saturating_sub(usual).mul_f64(0.5 + fastrand::f64());
+let is_calm = |judge: &Judge| view(judge.snapshot()) == *last && judge.suspicion().is_none() && judge.goals(Rigor::FactsOnly).iter().all(|(_, verdict)| verdict.is_ok());
+if !more.is_zero() { let _ = timeout(more, recorder.until(|judge| (!is_calm(judge)).then_some(()))).await; }
+}
+
 /// Samples the endpoint. `client` must not be shared, or a pooled connection would bypass the balancer.
-pub async fn sample_api(recorder: Arc<Recorder>, client: Client) {
-    let servers = |snapshot: &Snapshot| snapshot.servers().map(|machine| machine.node.clone()).collect::<Vec<_>>();
+pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feeds>) { let servers = |snapshot: &Snapshot| snapshot.servers().map(|machine| machine.node.clone()).collect::<Vec<_>>();
     let mut covered_until = recorder.awake();
     loop {
         let (began, began_awake) = (Instant::now(), recorder.awake());
@@ -47,7 +55,9 @@ pub async fn sample_api(recorder: Arc<Recorder>, client: Client) {
         {
             recorder.note(Note::Api(sample));
         }
-        rest(&recorder, API_INTERVAL, &before, servers).await;
+        pace(&recorder, &feeds, API_INTERVAL, &before, servers).await;
+// A sample stands for no more than the usual pause before it.
+covered_until = covered_until.max(recorder.awake().saturating_sub(API_INTERVAL));
     }
 }
 
@@ -125,4 +135,19 @@ pub fn version_label(metrics: &str, series: &str, label: &str) -> Option<Version
     let labels = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix('{'))?;
     let value = labels.split(',').find_map(|pair| pair.strip_prefix(label)?.strip_prefix("=\""))?;
     value.split('"').next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use pretty_assertions::assert_eq;
+
+    use super::*;
+
+    #[test]
+    fn a_real_k3s_server_shows_kube_proxy_only_while_it_runs() {
+        let version = |metrics| kube_proxy_version(metrics).unwrap().map(|version| version.to_string());
+        assert_eq!(version(include_str!("../../tests/fixtures/k3s/node-metrics.txt")).as_deref(), Some("v1.21.3+k3s1"));
+        let without = include_str!("../../tests/fixtures/k3s/node-metrics-without-kube-proxy.txt");
+        assert_eq!((version(without), without.contains("kubernetes_build_info")), (None, true));
+    }
 }

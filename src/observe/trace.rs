@@ -70,7 +70,12 @@ pub struct TraceWriter {
 impl TraceWriter {
     pub fn create(path: &Path) -> io::Result<Self> {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        Ok(Self { path: path.to_owned(), file: Ok(File::create(path)?) })
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
+            return Err(io::Error::other("another cluster of this name is writing its trace there"));
+        }
+        file.set_len(0)?;
+        Ok(Self { path: path.to_owned(), file: Ok(file) })
     }
 
     /// A failure must not stop the run, which still has a cluster to delete. [`Self::failure`] keeps it.

@@ -62,7 +62,7 @@ impl Probe for Controlled {
         tools.wait_for_workload(&self.stored.0).await?;
         if self.kind != "DaemonSet" {
             Stored::ready(tools, self.manifest(tools, 2, &format!("{IDLE} # anew"))).await?;
-            return Ok("it kept its pod, and took on a new spec".into());
+            return Ok("it stayed, and took on a new spec".into());
         }
         let pods = tools.list("v1", "Pod", SELECTOR).await?;
         let nodes = tools.cluster().snapshot().nodes.into_values();

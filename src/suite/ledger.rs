@@ -159,10 +159,7 @@ fn site(plan: &Plan) -> io::Result<Site> {
         Place::Sandbox => Site::Sandbox,
         Place::Made(Backend::Local) => Site::Local,
         Place::Made(Backend::Container) => Site::Container,
-        Place::Made(Backend::Kind) => {
-            let stem = plan.config.management_cluster_name.as_deref().unwrap_or("capi-harness");
-            Site::Kind { name: format!("{stem}-{}", plan.run) }
-        }
+        Place::Made(Backend::Kind) => Site::Kind { name: crate::management::Kind::name(&plan.config, &plan.run) },
         Place::Existing(kubeconfig) => {
             // The file's current context may be another by the time of `clean`.
             let current = || kube::config::Kubeconfig::read_from(kubeconfig).ok()?.current_context;

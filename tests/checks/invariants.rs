@@ -3,7 +3,10 @@
 use capi_harness::Check;
 use serde_json::{Value, json};
 
-use crate::story::{NEW, OLD, Story, condition};
+use crate::{
+    story::{NEW, OLD, Story, condition},
+    support::result_of,
+};
 
 fn upgrading() -> Story {
     let mut story = Story::kubeadm();
@@ -183,6 +186,38 @@ fn a_node_deleted_by_hand_is_not_a_skipped_drain() {
     story.remove("Node", "w1").wait(1.0);
     condemn(&mut story, "w1");
     story.start_deleting("Machine", "w1").remove("Machine", "w1").wait(10.0).assert_holds(Check::Drain);
+}
+
+#[test]
+fn a_busy_cluster_whose_every_list_brings_news_still_confirms_a_violation() {
+    let mut story = Story::sampled("KubeadmControlPlane");
+    story.start_deleting("Machine", "w1").cordon("w1").remove("Machine", "w1");
+    let source = json!({"side": "workload", "kind": "Pod", "essential": true});
+    story.note(json!({"listed": source}));
+    for _ in 0..4 {
+        story.wait(4.0).note(json!({"blind": {"source": source, "reason": "a fresh list found changes"}}));
+        let t = story.lines.last().unwrap()["t"].clone();
+        story.note(json!({"listed": source})).lines.last_mut().unwrap()["t"] = t;
+    }
+    story.wait(2.0).remove("Node", "w1").assert_fails(Check::NodeRemoval, "outlive that Machine");
+}
+
+#[test]
+fn a_declared_violation_is_listed_and_excused_until_the_spec_is_reached() {
+    let mut story = Story::sampled("KubeadmControlPlane");
+    story.note(json!({"declared": {"check": "drain", "reason": "on purpose"}}));
+    story
+        .start_deleting("Machine", "w1")
+        .remove("Node", "w1")
+        .remove("Machine", "w1")
+        .create("w3", OLD)
+        .join("w3")
+        .settle()
+        .wait(9.0);
+    assert_eq!(result_of(&story.judge(), &Check::Drain).detail, "on purpose");
+    story.assert_passes();
+    story.note(json!("reached")).start_deleting("Machine", "w2").remove("Node", "w2").wait(9.0);
+    story.assert_fails(Check::Drain, "uncordoned");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 #[path = "../support/command.rs"]
 mod command;
+mod crowd;
 mod probes;
 mod promises;
 mod provider_upgrade;

@@ -8,7 +8,7 @@ use capi_harness::{
     suite::{Context, Result},
 };
 use kube::{
-    Api,
+    Api, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
     core::GroupVersionKind,
 };
@@ -72,6 +72,14 @@ impl Described<'_> {
         let labels = json!({"cluster.x-k8s.io/cluster-name": self.name, "cluster.x-k8s.io/control-plane": ""});
         (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
         object["metadata"] = json!({"name": name, "labels": labels});
+        if kind != "Cluster" {
+            // So that it goes with the Cluster, although no controller runs.
+            let clusters = Api::<capi_harness::api::v1beta2::Cluster>::namespaced(
+                self.t.client().clone(),
+                self.t.namespace_name(),
+            );
+            object["metadata"]["ownerReferences"] = json!([clusters.get(self.name).await?.owner_ref(&())]);
+        }
         let (params, patch) = (PatchParams::apply("real-nodes").force(), Patch::Apply(&object));
         api.patch(name, &params, &patch).await?;
         if object.get("status").is_some() {

@@ -35,7 +35,7 @@ pub async fn checks(t: Context) -> Result<()> {
     let read = "timeout 120 sh -c 'until [ -s /etc/rancher/k3s/k3s.yaml ]; do sleep 0.5; done'; \
         sed \"s/127.0.0.1/$(hostname -i)/\" /etc/rancher/k3s/k3s.yaml";
     let cluster = Described { t: &t, name: &node.0 };
-    cluster.secret("kubeconfig", json!({"value": node.sh(read).await?})).await?;
+
     let printed = node.sh("k3s-server --version").await?;
     let version = printed.split_whitespace().find(|word| word.contains("+k3s")).unwrap_or(&printed);
     let host =
@@ -47,6 +47,7 @@ pub async fn checks(t: Context) -> Result<()> {
         "k3sConfigSpec": {"serverConfiguration": {"database": {"clusterInit": true}}},
     });
     cluster.claim("controlplane.cluster.x-k8s.io/v1beta1", "K3sControlPlane", spec).await?;
+    cluster.secret("kubeconfig", json!({"value": node.sh(read).await?})).await?;
 
     cluster.met(Check::NodeVersion, version).await?;
     cluster.met(Check::KubeProxy, version).await?;
@@ -57,7 +58,29 @@ pub async fn checks(t: Context) -> Result<()> {
     cluster.secret("etcd", json!({"tls.crt": ca("crt").await?, "tls.key": ca("key").await?})).await?;
     cluster.met(Check::Etcd, "3.").await?;
 
+    save_replies(&t, &node, "node-metrics").await?;
+
     // The spec does not tell, so only the server's own metrics can.
     start("--disable-kube-proxy").await?;
-    cluster.judge(Check::KubeProxy, 4).await?.not_met(&["no kubeproxy_ series"]).await
+    cluster.judge(Check::KubeProxy, 4).await?.not_met(&["no kubeproxy_ series"]).await?;
+    save_replies(&t, &node, "node-metrics-without-kube-proxy").await
+}
+
+/// Writes the fixtures of `tests/fixtures/k3s` to the folder that `K3S_REPLIES` names, if it names one.
+async fn save_replies(t: &Context, node: &Node, metrics: &str) -> Result<()> {
+    let Some(folder) = t.variable("K3S_REPLIES") else { return Ok(()) };
+    let (api, etcd) =
+        ("kubectl --kubeconfig /etc/rancher/k3s/k3s.yaml get --raw", "busybox wget -qO- http://127.0.0.1:2381");
+    // One sample of each series is enough.
+    let trim = "grep -v '^#' | awk -F '[{ ]' '!seen[$1]++'";
+    for (file, command) in [
+        (format!("{metrics}.txt"), format!("{api} /api/v1/nodes/$HOSTNAME/proxy/metrics | {trim}")),
+        ("etcd-metrics.txt".into(), format!("{etcd}/metrics | {trim}")),
+        ("etcd-health.json".into(), format!("{etcd}/health")),
+        ("db-info.json".into(), format!("{api} /db/info")),
+        ("version.json".into(), format!("{api} /version")),
+    ] {
+        std::fs::write(std::path::Path::new(folder).join(file), node.sh(&command).await?)?;
+    }
+    Ok(())
 }

@@ -34,11 +34,12 @@ pub async fn start(t: &Context, version: &str) -> Result<Node> {
     .await?;
 
     let cluster = Described { t, name: &node.0 };
+    claim(&cluster, version, json!({})).await?;
     let (certificate, key) =
         (node.sh("cat /etc/kubernetes/pki/etcd/ca.crt").await?, node.sh("cat /etc/kubernetes/pki/etcd/ca.key").await?);
     cluster.secret("kubeconfig", json!({"value": std::fs::read_to_string(kubeconfig)?})).await?;
     cluster.secret("etcd", json!({"tls.crt": certificate, "tls.key": key})).await?;
-    claim(&cluster, version, json!({})).await?;
+
     Ok(node)
 }
 

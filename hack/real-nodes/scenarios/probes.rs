@@ -20,7 +20,7 @@ use crate::{
 /// Each probe, what breaks its promise, and words of its failure. `k` is kubectl in the probe's namespace.
 const BREAKS: [(&str, &str, &str); 15] = [
     ("service", r#"k patch service probe -p '{"spec": {"selector": {"app": "none"}}}'"#, "no reply from"),
-    ("dns", "k delete service probe", "bad address"),
+    ("dns", "k delete service probe", "no reply from http://probe/"),
     ("secret", r#"k patch secret probe -p '{"stringData": {"value": "other"}}'"#, "data has changed"),
     ("config-map", r#"k patch configmap probe -p '{"data": {"value": "other"}}'"#, "data has changed"),
     ("replica-set", "k get replicaset probe -o json | k replace --force -f -", "created anew"),
@@ -78,9 +78,7 @@ pub async fn both_ways(t: Context) -> Result<()> {
     cluster.wait_until_ready().await?;
     cluster.while_running(probes::standard(), pause(3)).await?;
     inside_pods(&cluster.toolbox().await?.temporary_namespace("toolbox").await?, variable(&t, "PROBE_IMAGE")?).await?;
-    for (name, ..) in BREAKS {
-        expect(&cluster, name, Status::Passed, "").await?;
-    }
+    expect(&cluster, Status::Passed).await?;
 
     let cluster = discover(&t, &node, 60).await?;
     let sabotage = async {
@@ -94,10 +92,7 @@ pub async fn both_ways(t: Context) -> Result<()> {
     let error =
         cluster.while_running(probes::standard(), sabotage).await.err().context("every probe passed wrongly")?;
     ensure!(error.finding().is_some(), error);
-    for (name, _, words) in BREAKS {
-        expect(&cluster, name, Status::Unmet, words).await?;
-    }
-    Ok(())
+    expect(&cluster, Status::Unmet).await
 }
 
 async fn pause(seconds: u64) -> capi_harness::Result<()> {
@@ -113,12 +108,16 @@ async fn discover(t: &Context, node: &Node, seconds: u64) -> Result<Cluster> {
     Ok(harness.skip_check(Check::ControlPlane).discover(&node.0).await?)
 }
 
-async fn expect(cluster: &Cluster, probe: &str, status: Status, words: &str) -> Result<()> {
-    let (judgement, check) = (cluster.finish().await?, Check::Probe(probe.to_owned()));
-    let result = judgement.checks.iter().find(|result| result.check == check).context("it was not judged")?;
-    eprintln!("{:<8} {check}: {}", result.status, result.detail);
-    ensure!(result.status == status && result.detail.contains(words), "expected {status} and {words:?} of {result:?}");
-    Ok(())
+async fn expect(cluster: &Cluster, status: Status) -> Result<()> {
+let (judgement, mut wrong) = (cluster.finish().await?, Vec::new());
+for (name, _, words) in BREAKS {
+let check = Check::Probe(name.to_owned());
+let result = judgement.checks.iter().find(|result| result.check == check).context("it was not judged")?;
+eprintln!("{:<8} {check}: {}", result.status, result.detail);
+if result.status != status || (status.is_failure() && !result.detail.contains(words)) { wrong.push(name); }
+}
+ensure!(wrong.is_empty(), "these are not {status} as they should be: {wrong:?}");
+Ok(())
 }
 
 async fn inside_pods(tools: &Toolbox, image: &str) -> Result<()> {

@@ -103,13 +103,10 @@ mod tests {
         assert_eq!(members(&format!(r#"{{"members":[{{"name":"vm-e87062e6",{urls}}}]}}"#)), None);
         assert_eq!(problem(r#"{"health":"false"}"#).as_deref(), Some(r#"/health says {"health":"false"}"#));
 
-        let listed =
-            members(&format!(r#"{{"members":[{{"ID":5963007954519467392,"name":"vm-5176de30",{urls}}}]}}"#)).unwrap();
-        assert_eq!(
-            listed.iter().map(|member| (member.is_on("vm"), member.learner)).collect::<Vec<_>>(),
-            [(true, false)]
-        );
-        assert_eq!(problem(r#"{"health":"true"}"#), None);
-        assert_eq!(etcd_version(r#"etcd_server_version{server_version="3.4.13"} 1"#).unwrap().to_string(), "3.4.13");
+let listed = members(include_str!("../../../tests/fixtures/k3s/db-info.json")).unwrap();
+assert_eq!(listed.iter().map(|member| (member.name.starts_with("k3s-checks-"), member.learner)).collect::<Vec<_>>(), [(true, false)]);
+assert_eq!(problem(include_str!("../../../tests/fixtures/k3s/etcd-health.json")), None);
+assert_eq!(etcd_version(include_str!("../../../tests/fixtures/k3s/etcd-metrics.txt")).unwrap().to_string(), "3.4.13");
+
     }
 }

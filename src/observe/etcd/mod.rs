@@ -19,7 +19,7 @@ pub use tunnel::{has_tunnels, remove_tunnels};
 
 use super::{
     Recorder, Target,
-    samples::rest,
+    samples::{pace, rest},
     workload::{self, Access},
 };
 use crate::model::{EtcdMember, EtcdReading, Note, Snapshot, Version, kinds::Distribution, one_line};
@@ -93,7 +93,7 @@ pub async fn sample(target: Target, recorder: Arc<Recorder>, access: Access) {
         let reading = combine(asked.iter().map(|(node, _)| (node.as_str(), &answers[node])).collect());
         let interval = if matches!(reading, EtcdReading::Members(_)) { INTERVAL } else { RETRY_INTERVAL };
         report(reading);
-        rest(&recorder, interval, &asked, servers).await;
+        pace(&recorder, &target.feeds, interval, &asked, servers).await;
     }
 }
 

@@ -1,17 +1,12 @@
 //! MachineHealthChecks.
 
-use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
 use serde_json::{Value, json};
 
 use super::{inputs::fixed, stays, worker_group};
 use crate::{
     Cluster, Error,
     model::{CLUSTER_NAME_LABEL, GroupKey, Machine, Mismatch, Snapshot},
-    observe::request::retrying,
+    
     suite::{Context, Result},
 };
 
@@ -87,16 +82,5 @@ fn health_check(cluster: &Cluster, suffix: &str, (label, value): (&str, &str)) -
 }
 
 async fn set_health(cluster: &Cluster, machine: &Machine, is_healthy: bool) -> crate::Result<()> {
-    let (api, node) = (Api::<Node>::all(cluster.workload_client().await?), machine.node.as_deref().unwrap_or_default());
-    // Long past, whatever the clocks say, so that the health check's timeout is over for both workers at once.
-    let since = format!("{:.0}", Timestamp::UNIX_EPOCH);
-    let condition =
-        json!({"type": CONDITION, "status": if is_healthy { "True" } else { "False" }, "lastTransitionTime": since});
-    let (params, patch) = (PatchParams::default(), Patch::Strategic(json!({"status": {"conditions": [condition]}})));
-    let patched = match retrying(|| api.patch_status(node, &params, &patch)).await {
-        // The API server of Cluster API's in-memory provider has no subresources.
-        Err(error) if error.code() == Some(404) => retrying(|| api.patch(node, &params, &patch)).await,
-        patched => patched,
-    };
-    patched.map(drop).map_err(Error::request(format!("patch Node {node}")))
+    cluster.toolbox().await?.set_condition(machine.node.as_deref().unwrap_or_default(), CONDITION, is_healthy).await
 }
