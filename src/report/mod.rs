@@ -24,6 +24,7 @@ use std::{
 
 use baseline::Difference;
 pub use chronicle::Chronicle;
+#[cfg(feature = "cli")]
 pub use merge::Runs;
 pub use require::{Coverage, Requirement};
 pub use scenario::{ClusterReport, ScenarioReport};
