@@ -17,7 +17,8 @@ here=$root/hack/real-nodes
 . "$here/packages.sh"
 
 if [ -z "${REAL_NODES_BUILT:-}" ]; then
-  [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || unfit "it needs root on Debian, to build images and run an engine"
+  [ "$(id -u)" = 0 ] || unfit "it needs root, to build images and run an engine"
+  command -v apt-get >/dev/null || unfit "it needs Debian, for the packages of its images"
   "$here/build-images.sh" --fetch
   cargo build --quiet --locked --manifest-path "$root/Cargo.toml" --bin capi-harness --example real-nodes
   # A copy, so that a build during the run changes nothing.
@@ -28,6 +29,9 @@ if [ -z "${REAL_NODES_BUILT:-}" ]; then
   exit
 fi
 
+# From here on, the harness's own status 3 is a failure, and must not pass for an unfit machine.
+trap 'exit 1' ERR
+set -o errtrace
 "$here/build-images.sh"
 docker run --rm --privileged --network none capi-harness/haproxy:local true || unfit "no privileged container starts here"
 

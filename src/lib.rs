@@ -51,4 +51,6 @@ pub use observe::{KindsError, ReplayError, replay, request::RequestError};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/scenarios.md")]
+#[doc = include_str!("../docs/probes.md")]
+struct Manual;

@@ -25,7 +25,8 @@ const PLANES: &str = "controlplane.cluster.x-k8s.io";
 const HOSTS: &str = "infrastructure.cluster.x-k8s.io";
 
 async fn post(client: &Client, path: &str, object: Value) -> Result<()> {
-    let request = http::Request::post(path).header("content-type", "application/json").body(object.to_string().into_bytes())?;
+    let request =
+        http::Request::post(path).header("content-type", "application/json").body(object.to_string().into_bytes())?;
     Ok(client.request::<Value>(request).await.map(drop)?)
 }
 
@@ -35,7 +36,8 @@ fn path(group: &str, kind: &str) -> String {
 
 /// Without a status subresource, one request makes a whole object.
 fn definition(group: &str, kind: &str) -> Value {
-    let (plural, schema) = (format!("{}s", kind.to_lowercase()), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    let (plural, schema) =
+        (format!("{}s", kind.to_lowercase()), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
     let version = json!({"name": "v1beta2", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
     let spec = json!({"group": group, "names": {"kind": kind, "plural": plural}, "scope": "Namespaced", "versions": [version]});
     json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec})
@@ -44,23 +46,50 @@ fn definition(group: &str, kind: &str) -> Value {
 fn objects(name: &str, kubeconfig: &str) -> Vec<(String, Value)> {
     let object = |group: &str, kind: &str, own: &str, role: &str, spec: Value, status: Value| {
         let metadata = json!({"name": own, "labels": {"cluster.x-k8s.io/cluster-name": name, role: name}});
-        (path(group, kind), json!({"apiVersion": format!("{group}/v1beta2"), "kind": kind, "metadata": metadata, "spec": spec, "status": status}))
+        (
+            path(group, kind),
+            json!({"apiVersion": format!("{group}/v1beta2"), "kind": kind, "metadata": metadata, "spec": spec, "status": status}),
+        )
     };
-    let (host, plane) = (json!({"apiGroup": HOSTS, "kind": "Host", "name": name}), json!({"apiGroup": PLANES, "kind": "KubeadmControlPlane", "name": name}));
+    let (host, plane) = (
+        json!({"apiGroup": HOSTS, "kind": "Host", "name": name}),
+        json!({"apiGroup": PLANES, "kind": "KubeadmControlPlane", "name": name}),
+    );
     let status = |count: usize| json!({"replicas": count, "readyReplicas": count, "upToDateReplicas": count, "initialized": true});
     let secret = json!({"metadata": {"name": format!("{name}-kubeconfig")}, "stringData": {"value": kubeconfig}});
     let mut all = vec![
         ("/api/v1/namespaces/default/secrets".to_owned(), secret),
         object(CORE, "Cluster", name, "a", json!({"controlPlaneRef": plane}), json!({"infrastructureReady": true})),
-        object(PLANES, "KubeadmControlPlane", name, "a", json!({"version": VERSION, "replicas": 3, "machineTemplate": {"infrastructureRef": host}}), status(3)),
-        object(CORE, "MachineDeployment", name, "a", json!({"replicas": 7, "template": {"spec": {"version": VERSION, "infrastructureRef": host}}}), status(7)),
+        object(
+            PLANES,
+            "KubeadmControlPlane",
+            name,
+            "a",
+            json!({"version": VERSION, "replicas": 3, "machineTemplate": {"infrastructureRef": host}}),
+            status(3),
+        ),
+        object(
+            CORE,
+            "MachineDeployment",
+            name,
+            "a",
+            json!({"replicas": 7, "template": {"spec": {"version": VERSION, "infrastructureRef": host}}}),
+            status(7),
+        ),
     ];
     // As many conditions as a real Machine has.
     let conditions: Vec<_> = (0..12).map(|n| json!({"type": format!("Condition{n}"), "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": "2027-01-01T00:00:00Z"})).collect();
     all.extend((0..MACHINES).map(|n| {
         let role = if n < 3 { "cluster.x-k8s.io/control-plane" } else { "cluster.x-k8s.io/deployment-name" };
         let status = json!({"phase": "Running", "nodeRef": {"name": format!("node-{n}")}, "conditions": conditions});
-        object(CORE, "Machine", &format!("{name}-{n}"), role, json!({"version": VERSION, "infrastructureRef": host}), status)
+        object(
+            CORE,
+            "Machine",
+            &format!("{name}-{n}"),
+            role,
+            json!({"version": VERSION, "infrastructureRef": host}),
+            status,
+        )
     }));
     all
 }
@@ -69,17 +98,24 @@ pub async fn run() -> Result<()> {
     let (management, workload) = tokio::try_join!(ApiServer::start(), ApiServer::start())?;
     let kinds = ["Cluster", "Machine", "MachineSet", "MachineDeployment"].map(|kind| (CORE, kind));
     for (group, kind) in kinds.into_iter().chain([(PLANES, "KubeadmControlPlane"), (HOSTS, "Host")]) {
-        post(management.client(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition(group, kind)).await?;
+        post(management.client(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition(group, kind))
+            .await?;
     }
     for n in 0..MACHINES {
-        let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"kubeletVersion": VERSION}});
-        post(workload.client(), "/api/v1/nodes", json!({"metadata": {"name": format!("node-{n}")}, "status": status})).await?;
+        let status =
+            json!({"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"kubeletVersion": VERSION}});
+        post(workload.client(), "/api/v1/nodes", json!({"metadata": {"name": format!("node-{n}")}, "status": status}))
+            .await?;
     }
     tokio::time::sleep(Duration::from_secs(3)).await;
     let kubeconfig = std::fs::read_to_string(workload.kubeconfig())?;
     let all = (0..CLUSTERS).flat_map(|n| objects(&format!("c{n}"), &kubeconfig));
     let client = management.client();
-    stream::iter(all).map(async |(path, object)| post(client, &path, object).await).buffer_unordered(16).try_collect::<()>().await?;
+    stream::iter(all)
+        .map(async |(path, object)| post(client, &path, object).await)
+        .buffer_unordered(16)
+        .try_collect::<()>()
+        .await?;
     in_child(&["measured-crowd", &management.kubeconfig().to_string_lossy()]).await
 }
 
@@ -94,8 +130,13 @@ pub async fn measured(kubeconfig: &str) -> Result<()> {
         }
         Ok(())
     };
-    let waived = [Check::NodeVersion, Check::KubeProxy, Check::CoreDns, Check::Etcd, Check::EtcdMembers, Check::EtcdQuorum];
-    let harness = waived.into_iter().fold(Harness::new(client.clone()), Harness::skip_check).invariant("seen", Duration::ZERO, note);
+    let waived =
+        [Check::NodeVersion, Check::KubeProxy, Check::CoreDns, Check::Etcd, Check::EtcdMembers, Check::EtcdQuorum];
+    let harness = waived.into_iter().fold(Harness::new(client.clone()), Harness::skip_check).invariant(
+        "seen",
+        Duration::ZERO,
+        note,
+    );
     let began = Instant::now();
     let watch = async |n: usize| {
         let cluster = harness.discover(&format!("c{n}")).await?;
@@ -113,7 +154,10 @@ pub async fn measured(kubeconfig: &str) -> Result<()> {
         anyhow::Ok((n, Instant::now()))
     };
     let stored: Vec<_> = stream::iter(0..CHANGES).map(change).buffer_unordered(8).try_collect().await?;
-    row("crowd: share of one core, with the changes' own requests", format!("{:.2}", (cpu_time()? - cpu_before).div_duration_f64(began.elapsed())));
+    row(
+        "crowd: share of one core, with the changes' own requests",
+        format!("{:.2}", (cpu_time()? - cpu_before).div_duration_f64(began.elapsed())),
+    );
     tokio::time::sleep(Duration::from_secs(2)).await;
 
     let judged = judged.lock().unwrap().clone();

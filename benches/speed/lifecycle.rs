@@ -18,7 +18,8 @@ pub async fn run() -> Result<()> {
     if let (Ok(kubeconfig), Ok(template)) = (std::env::var("BENCH_KUBECONFIG"), std::env::var("BENCH_TEMPLATE")) {
         return in_child(&["measured-lifecycle", &kubeconfig, &template]).await;
     }
-    let (sandbox, template) = (Sandbox::start(None).await?, in_project("templates/sandbox/cluster-template-kubeadm.yaml"));
+    let (sandbox, template) =
+        (Sandbox::start(None).await?, in_project("templates/sandbox/cluster-template-kubeadm.yaml"));
     in_child(&["measured-lifecycle", &sandbox.kubeconfig().to_string_lossy(), &template.to_string_lossy()]).await?;
     sandbox.stop().await;
 
@@ -26,8 +27,11 @@ pub async fn run() -> Result<()> {
     let cluster = sandbox.harness().artifacts(folder.path()).cluster().name("red").create().await?;
     cluster.control_plane().upgrade("v1.32.4").await.err().context("the fault was not found")?;
     let lines = trace(folder.path(), "red")?;
-    let time = |is_it: fn(&Value) -> bool| lines.iter().find(|line| is_it(line)).and_then(|line| line["t"].as_f64()).context("no such line");
-    let red = time(|line| line["note"]["stepEnded"]["failed"] == true)? - time(|line| line["object"]["status"]["phase"] == "Failed")?;
+    let time = |is_it: fn(&Value) -> bool| {
+        lines.iter().find(|line| is_it(line)).and_then(|line| line["t"].as_f64()).context("no such line")
+    };
+    let red = time(|line| line["note"]["stepEnded"]["failed"] == true)?
+        - time(|line| line["object"]["status"]["phase"] == "Failed")?;
     row("from a terminal failure to red", format!("{:.0} ms", red * 1e3));
     sandbox.stop().await;
     Ok(())
@@ -37,7 +41,9 @@ pub async fn measured(kubeconfig: &str, template: &str) -> Result<()> {
     let ((client, requests), folder, began) = (counted_client(kubeconfig)?, tempfile::tempdir()?, Instant::now());
     let mut harness = Harness::new(client).artifacts(folder.path());
     if std::env::var_os("BENCH_KUBECONFIG").is_some() {
-        harness = [Check::NodeVersion, Check::KubeProxy, Check::CoreDns, Check::Etcd].into_iter().fold(harness, Harness::skip_check);
+        harness = [Check::NodeVersion, Check::KubeProxy, Check::CoreDns, Check::Etcd]
+            .into_iter()
+            .fold(harness, Harness::skip_check);
     }
     let cluster = harness.cluster().template_file(template).version("v1.33.4").workers(2).create().await?;
     cluster.control_plane().scale(3).await?;
@@ -49,7 +55,8 @@ pub async fn measured(kubeconfig: &str, template: &str) -> Result<()> {
     row("lifecycle: peak memory", format!("{:.1} MB", peak_memory("self").context("no /proc")?));
 
     let requests = requests.lock().unwrap();
-    let of = |method: &str| format!("{} {method}", requests.iter().filter(|request| request.starts_with(method)).count());
+    let of =
+        |method: &str| format!("{} {method}", requests.iter().filter(|request| request.starts_with(method)).count());
     let by_method = ["GET", "WATCH", "POST", "PATCH", "DELETE"].map(of).join(", ");
     row("lifecycle: requests to the management cluster", format!("{} ({by_method})", requests.len()));
 

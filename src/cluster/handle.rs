@@ -58,7 +58,8 @@ impl Cluster {
         }));
         let target = Target {
             client: harness.client.clone(),
-            kinds: harness.kinds.clone(), feeds: harness.feeds.clone(),
+            kinds: harness.kinds.clone(),
+            feeds: harness.feeds.clone(),
             namespace: harness.namespace.clone(),
             name: name.to_owned(),
             api_version: api_version.to_owned(),

@@ -50,7 +50,8 @@ pub type Crashes = watch::Receiver<Vec<Crash>>;
 #[derive(Clone)]
 pub struct Harness {
     pub(super) client: Client,
-    pub(crate) kinds: Arc<Kinds>, pub(super) feeds: Arc<Feeds>,
+    pub(crate) kinds: Arc<Kinds>,
+    pub(super) feeds: Arc<Feeds>,
     pub(crate) namespace: String,
     pub(crate) deadlines: Deadlines,
     pub(crate) limits: Limits,
@@ -79,7 +80,8 @@ impl Harness {
     pub fn new(client: Client) -> Self {
         Self {
             kinds: Arc::new(Kinds::new(client.clone())),
-            feeds: Arc::default(), namespace: client.default_namespace().to_owned(),
+            feeds: Arc::default(),
+            namespace: client.default_namespace().to_owned(),
             client,
             deadlines: Deadlines::default(),
             limits: Limits::default(),

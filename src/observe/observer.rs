@@ -27,7 +27,8 @@ pub type OtherEndpoint = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>
 #[derive(Clone)]
 pub struct Target {
     pub client: Client,
-    pub kinds: Arc<Kinds>, pub feeds: Arc<Feeds>,
+    pub kinds: Arc<Kinds>,
+    pub feeds: Arc<Feeds>,
     pub namespace: String,
     pub name: String,
     /// The API version in which to read Cluster API's own kinds.
@@ -42,13 +43,15 @@ pub struct Observer {
     pub recorder: Arc<Recorder>,
     pub target: Target,
     access: Arc<SetOnce<Access>>,
-    _tasks: JoinSet<()>, _enrolled: Arc<()>, }
+    _tasks: JoinSet<()>,
+    _enrolled: Arc<()>,
+}
 
 impl Observer {
     pub fn start(target: Target, recorder: Recorder) -> Self {
         let (recorder, access, mut tasks) = (Arc::new(recorder), Arc::<SetOnce<Access>>::default(), JoinSet::new());
         let (warnings, _enrolled) = (target.select(Part::Warnings), target.feeds.enroll());
-let feeds = target.feeds.is_crowded().then(|| target.feeds.clone());
+        let feeds = target.feeds.is_crowded().then(|| target.feeds.clone());
         for (resource, essential, selection) in [
             (target.core("Cluster"), true, target.named(&target.name)),
             (target.core("MachineDeployment"), true, target.labelled()),
@@ -58,7 +61,8 @@ let feeds = target.feeds.is_crowded().then(|| target.feeds.clone());
             (ApiResource::erase::<Secret>(&()), false, Selection { metadata_only: true, ..target.labelled() }),
         ] {
             let source = Source { side: Side::Management, kind: resource.kind.clone(), essential };
-            tasks.spawn(Watch::new(&recorder, &target.client, source, &resource, selection).fed_by(feeds.clone()).run());
+            tasks
+                .spawn(Watch::new(&recorder, &target.client, source, &resource, selection).fed_by(feeds.clone()).run());
         }
         tasks.spawn(follow_references(target.clone(), recorder.clone(), feeds));
         tasks.spawn(observe_workload(target.clone(), recorder.clone(), access.clone()));
@@ -96,7 +100,9 @@ impl Target {
         ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind))
     }
 
-    fn select(&self, part: Part) -> Selection { Selection { namespace: Some(self.namespace.clone()), part, metadata_only: false } }
+    fn select(&self, part: Part) -> Selection {
+        Selection { namespace: Some(self.namespace.clone()), part, metadata_only: false }
+    }
 
     fn named(&self, name: &str) -> Selection {
         self.select(Part::Named(name.to_owned()))

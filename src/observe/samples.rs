@@ -8,10 +8,14 @@ use kube::Client;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
-use super::{ Feeds, Recorder,
+use super::{
+    Feeds, Recorder,
     request::{RequestError, within},
 };
-use crate::{checks::{Judge, goals::Rigor}, model::{ApiSample, Note, Snapshot, Version, kinds::Distribution}};
+use crate::{
+    checks::{Judge, goals::Rigor},
+    model::{ApiSample, Note, Snapshot, Version, kinds::Distribution},
+};
 
 const API_INTERVAL: Duration = Duration::from_millis(500);
 /// All calm clusters together are sampled about this often.
@@ -27,15 +31,29 @@ pub async fn rest<T: PartialEq>(recorder: &Recorder, limit: Duration, last: &T, 
 }
 
 /// The pause between two samples. Among many clusters, one in which nothing is going on can wait for its share.
-pub async fn pace<T: PartialEq>(recorder: &Recorder, feeds: &Feeds, usual: Duration, last: &T, view: impl Fn(&Snapshot) -> T) {
-rest(recorder, usual, last, &view).await;
-let more = (SHARE * u32::try_from(feeds.crowd()).unwrap_or(u32::MAX)).saturating_sub(usual).mul_f64(0.5 + fastrand::f64());
-let is_calm = |judge: &Judge| view(judge.snapshot()) == *last && judge.suspicion().is_none() && judge.goals(Rigor::FactsOnly).iter().all(|(_, verdict)| verdict.is_ok());
-if !more.is_zero() { let _ = timeout(more, recorder.until(|judge| (!is_calm(judge)).then_some(()))).await; }
+pub async fn pace<T: PartialEq>(
+    recorder: &Recorder,
+    feeds: &Feeds,
+    usual: Duration,
+    last: &T,
+    view: impl Fn(&Snapshot) -> T,
+) {
+    rest(recorder, usual, last, &view).await;
+    let more =
+        (SHARE * u32::try_from(feeds.crowd()).unwrap_or(u32::MAX)).saturating_sub(usual).mul_f64(0.5 + fastrand::f64());
+    let is_calm = |judge: &Judge| {
+        view(judge.snapshot()) == *last
+            && judge.suspicion().is_none()
+            && judge.goals(Rigor::FactsOnly).iter().all(|(_, verdict)| verdict.is_ok())
+    };
+    if !more.is_zero() {
+        let _ = timeout(more, recorder.until(|judge| (!is_calm(judge)).then_some(()))).await;
+    }
 }
 
 /// Samples the endpoint. `client` must not be shared, or a pooled connection would bypass the balancer.
-pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feeds>) { let servers = |snapshot: &Snapshot| snapshot.servers().map(|machine| machine.node.clone()).collect::<Vec<_>>();
+pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feeds>) {
+    let servers = |snapshot: &Snapshot| snapshot.servers().map(|machine| machine.node.clone()).collect::<Vec<_>>();
     let mut covered_until = recorder.awake();
     loop {
         let (began, began_awake) = (Instant::now(), recorder.awake());
@@ -56,8 +74,8 @@ pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feed
             recorder.note(Note::Api(sample));
         }
         pace(&recorder, &feeds, API_INTERVAL, &before, servers).await;
-// A sample stands for no more than the usual pause before it.
-covered_until = covered_until.max(recorder.awake().saturating_sub(API_INTERVAL));
+        // A sample stands for no more than the usual pause before it.
+        covered_until = covered_until.max(recorder.awake().saturating_sub(API_INTERVAL));
     }
 }
 

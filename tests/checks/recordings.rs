@@ -43,3 +43,17 @@ fn upstreams_controllers_raise_no_false_alarm_on_objects_alone() {
         assert_eq!(failed_checks(&crate::support::judge(&lines, &crate::support::FOUR_UPGRADE_CHECKS)), [], "{name}");
     }
 }
+
+#[test]
+fn real_nodes_meet_the_four_upgrade_checks_unwaived_and_on_objects_alone() {
+    let mut lines = crate::support::read_trace(&in_project("tests/fixtures/healthy/real-nodes.jsonl.gz"));
+    let judgement = crate::support::judge(&lines, &[]);
+    let details = crate::support::FOUR_UPGRADE_CHECKS.map(|check| result_of(&judgement, &check).detail.clone());
+    assert_eq!(
+        details,
+        ["v1.33.4 → v1.33.4 and v1.34.3 → v1.34.3", "v1.33.4 → v1.34.3", "v1.12.0 → v1.12.1", "3.5.16 → 3.5.30"]
+    );
+
+    lines.retain(|line| line["object"].is_object());
+    assert_eq!(failed_checks(&crate::support::judge(&lines, &[])), []);
+}

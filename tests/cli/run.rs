@@ -105,3 +105,10 @@ fn clean_needs_a_run_that_it_can_find() {
     clean(&["--kubeconfig", "k"]).assert(2, "--run <ID>");
     clean(&["--kubeconfig", "k", "--run", "a,b!=c"]).assert(2, "only lower-case letters");
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    let folder = folder_with(&[]);
+    ran(&mut harness(folder.path(), &["completions", "bash"])).assert(0, "--skip-check");
+    ran(&mut harness(folder.path(), &["completions", "cmd"])).assert(2, "possible values: bash");
+}

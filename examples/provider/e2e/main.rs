@@ -15,6 +15,7 @@ fn main() -> ExitCode {
         // A real provider says `.config("e2e/config.yaml")` here.
         .sandbox()
         .scenario("ha-upgrade", ha_upgrade)
+        .only(["quick-start", "ha-upgrade"])
         .hook(Hook::ApiAnswers, install_network)
         .invariant("servers-are-zoned", Duration::ZERO, servers_are_zoned)
         .main()

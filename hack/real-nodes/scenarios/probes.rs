@@ -109,15 +109,17 @@ async fn discover(t: &Context, node: &Node, seconds: u64) -> Result<Cluster> {
 }
 
 async fn expect(cluster: &Cluster, status: Status) -> Result<()> {
-let (judgement, mut wrong) = (cluster.finish().await?, Vec::new());
-for (name, _, words) in BREAKS {
-let check = Check::Probe(name.to_owned());
-let result = judgement.checks.iter().find(|result| result.check == check).context("it was not judged")?;
-eprintln!("{:<8} {check}: {}", result.status, result.detail);
-if result.status != status || (status.is_failure() && !result.detail.contains(words)) { wrong.push(name); }
-}
-ensure!(wrong.is_empty(), "these are not {status} as they should be: {wrong:?}");
-Ok(())
+    let (judgement, mut wrong) = (cluster.finish().await?, Vec::new());
+    for (name, _, words) in BREAKS {
+        let check = Check::Probe(name.to_owned());
+        let result = judgement.checks.iter().find(|result| result.check == check).context("it was not judged")?;
+        eprintln!("{:<8} {check}: {}", result.status, result.detail);
+        if result.status != status || (status.is_failure() && !result.detail.contains(words)) {
+            wrong.push(name);
+        }
+    }
+    ensure!(wrong.is_empty(), "these are not {status} as they should be: {wrong:?}");
+    Ok(())
 }
 
 async fn inside_pods(tools: &Toolbox, image: &str) -> Result<()> {

@@ -63,34 +63,47 @@ impl Toolbox {
     }
 
     /// Sets one of a Node's conditions, as of long ago.
-pub(crate) async fn set_condition(&self, node: &str, r#type: &str, is_true: bool) -> Result<()> {
-let condition = json!({"type": r#type, "status": if is_true { "True" } else { "False" }, "lastTransitionTime": "2020-01-01T00:00:00Z"});
-self.replace_entry(node, ("status", "conditions"), ("type", r#type), Some(condition)).await
-}
+    pub(crate) async fn set_condition(&self, node: &str, r#type: &str, is_true: bool) -> Result<()> {
+        let condition = json!({"type": r#type, "status": if is_true { "True" } else { "False" }, "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        self.replace_entry(node, ("status", "conditions"), ("type", r#type), Some(condition)).await
+    }
 
-/// A patch replaces a whole list, so it must be made on the version that the list was read from.
-async fn replace_entry(&self, node: &str, (part, list): (&str, &str), (field, name): (&str, &str), entry: Option<Value>) -> Result<()> {
-loop {
-let stored = self.get("v1", "Node", node).await?;
-let entries: Vec<_> = items(&stored, &format!("/{part}/{list}")).filter(|other| other[field] != name).chain(&entry).collect();
-let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, part: {list: entries}});
-match self.patch_node(node, patch).await { Err(Error::Request { source, .. }) if source.code() == Some(409) => {} patched => return patched, }
-}
-}
+    /// A patch replaces a whole list, so it must be made on the version that the list was read from.
+    async fn replace_entry(
+        &self,
+        node: &str,
+        (part, list): (&str, &str),
+        (field, name): (&str, &str),
+        entry: Option<Value>,
+    ) -> Result<()> {
+        loop {
+            let stored = self.get("v1", "Node", node).await?;
+            let entries: Vec<_> =
+                items(&stored, &format!("/{part}/{list}")).filter(|other| other[field] != name).chain(&entry).collect();
+            let patch =
+                json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, part: {list: entries}});
+            match self.patch_node(node, patch).await {
+                Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
+                patched => return patched,
+            }
+        }
+    }
 
-async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
-let (api, params, is_status) = (Api::<Node>::all(self.client.clone()), PatchParams::default(), patch.get("status").is_some());
-let patch = Patch::Merge(patch);
-let of_status = if is_status { Some(retrying(|| api.patch_status(node, &params, &patch)).await) } else { None };
-// The API server of Cluster API's in-memory provider has no subresources.
-let patched = match of_status.filter(|patched| patched.as_ref().err().and_then(|error| error.code()) != Some(404)) {
- Some(patched) => patched,
- None => retrying(|| api.patch(node, &params, &patch)).await,
-};
-patched.map(drop).map_err(Error::request(format!("patch Node {node}")))
-}
+    async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {
+        let (api, params, is_status) =
+            (Api::<Node>::all(self.client.clone()), PatchParams::default(), patch.get("status").is_some());
+        let patch = Patch::Merge(patch);
+        let of_status = if is_status { Some(retrying(|| api.patch_status(node, &params, &patch)).await) } else { None };
+        // The API server of Cluster API's in-memory provider has no subresources.
+        let patched =
+            match of_status.filter(|patched| patched.as_ref().err().and_then(|error| error.code()) != Some(404)) {
+                Some(patched) => patched,
+                None => retrying(|| api.patch(node, &params, &patch)).await,
+            };
+        patched.map(drop).map_err(Error::request(format!("patch Node {node}")))
+    }
 
-/// Cordons a Node, evicts its pods as disruption budgets allow, and waits until they are gone.
+    /// Cordons a Node, evicts its pods as disruption budgets allow, and waits until they are gone.
     ///
     /// # Errors
     /// At the deadline, with the pod that stays and the reason.

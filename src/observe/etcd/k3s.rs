@@ -103,10 +103,15 @@ mod tests {
         assert_eq!(members(&format!(r#"{{"members":[{{"name":"vm-e87062e6",{urls}}}]}}"#)), None);
         assert_eq!(problem(r#"{"health":"false"}"#).as_deref(), Some(r#"/health says {"health":"false"}"#));
 
-let listed = members(include_str!("../../../tests/fixtures/k3s/db-info.json")).unwrap();
-assert_eq!(listed.iter().map(|member| (member.name.starts_with("k3s-checks-"), member.learner)).collect::<Vec<_>>(), [(true, false)]);
-assert_eq!(problem(include_str!("../../../tests/fixtures/k3s/etcd-health.json")), None);
-assert_eq!(etcd_version(include_str!("../../../tests/fixtures/k3s/etcd-metrics.txt")).unwrap().to_string(), "3.4.13");
-
+        let listed = members(include_str!("../../../tests/fixtures/k3s/db-info.json")).unwrap();
+        assert_eq!(
+            listed.iter().map(|member| (member.name.starts_with("k3s-checks-"), member.learner)).collect::<Vec<_>>(),
+            [(true, false)]
+        );
+        assert_eq!(problem(include_str!("../../../tests/fixtures/k3s/etcd-health.json")), None);
+        assert_eq!(
+            etcd_version(include_str!("../../../tests/fixtures/k3s/etcd-metrics.txt")).unwrap().to_string(),
+            "3.4.13"
+        );
     }
 }

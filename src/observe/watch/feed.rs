@@ -68,11 +68,17 @@ impl Feeds {
         let join = |feed: &Arc<Feed>| {
             let mut subscribers = feed.subscribers.lock().unwrap_or_else(PoisonError::into_inner);
             let own = subscribers.as_mut().map(|all| all.entry(wanted.selection.part.clone()).or_default());
-            own.map(|own| { own.retain(|other| !other.is_closed()); own.push(sender.clone()); }).is_some()
+            own.map(|own| {
+                own.retain(|other| !other.is_closed());
+                own.push(sender.clone());
+            })
+            .is_some()
         };
         let feed = match slot.upgrade().filter(join) {
             Some(feed) => feed,
-            None => Some(Feed::start(wanted).await?).filter(join).ok_or(RequestError::Unanswered("the connection broke".into()))?,
+            None => Some(Feed::start(wanted).await?)
+                .filter(join)
+                .ok_or(RequestError::Unanswered("the connection broke".into()))?,
         };
         *slot = Arc::downgrade(&feed);
         Ok(Subscription { feed, deliveries })
@@ -92,14 +98,23 @@ impl Feed {
         let task = tokio::spawn(async move {
             let reason = distribute(&whole, (events, position), &own, &suspected).await.to_string();
             let ended = own.lock().unwrap_or_else(PoisonError::into_inner).take();
-            ended.into_iter().flat_map(HashMap::into_values).flatten().for_each(|sender| _ = sender.send(Err(reason.clone())));
+            ended
+                .into_iter()
+                .flat_map(HashMap::into_values)
+                .flatten()
+                .for_each(|sender| _ = sender.send(Err(reason.clone())));
         });
         Ok(Arc::new(Self { subscribers, is_suspected, _task: AbortOnDropHandle::new(task) }))
     }
 }
 
 /// Goes on until the watch breaks.
-async fn distribute(whole: &Collection, (mut events, mut position): (Events, String), subscribers: &Subscribers, is_suspected: &Notify) -> RequestError {
+async fn distribute(
+    whole: &Collection,
+    (mut events, mut position): (Events, String),
+    subscribers: &Subscribers,
+    is_suspected: &Notify,
+) -> RequestError {
     loop {
         let next = tokio::select! {
             next = events.next() => next,
@@ -110,9 +125,15 @@ async fn distribute(whole: &Collection, (mut events, mut position): (Events, Str
             Ok(Some((change, object))) => {
                 position = metadata(&object, "resourceVersion");
                 let cluster = object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str().unwrap_or_default().to_owned();
-                let parts = [Part::Named(metadata(&object, "name")), Part::OfCluster(cluster), whole.selection.part.clone()];
+                let parts =
+                    [Part::Named(metadata(&object, "name")), Part::OfCluster(cluster), whole.selection.part.clone()];
                 let subscribers = subscribers.lock().unwrap_or_else(PoisonError::into_inner);
-                for (sender, change) in parts.iter().filter_map(|part| subscribers.as_ref()?.get(part)).flatten().filter_map(|sender| Some((sender, change?))) {
+                for (sender, change) in parts
+                    .iter()
+                    .filter_map(|part| subscribers.as_ref()?.get(part))
+                    .flatten()
+                    .filter_map(|sender| Some((sender, change?)))
+                {
                     let _ = sender.send(Ok((change, object.clone())));
                 }
             }
@@ -127,7 +148,11 @@ async fn distribute(whole: &Collection, (mut events, mut position): (Events, Str
 
 impl Subscription {
     pub async fn next(&mut self) -> Result<(Change, Value), RequestError> {
-        self.deliveries.recv().await.unwrap_or_else(|| Err("the connection broke".into())).map_err(RequestError::Unanswered)
+        self.deliveries
+            .recv()
+            .await
+            .unwrap_or_else(|| Err("the connection broke".into()))
+            .map_err(RequestError::Unanswered)
     }
 
     /// Makes the feed connect anew.

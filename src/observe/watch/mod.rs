@@ -9,8 +9,8 @@ pub use feed::Feeds;
 use kube::{Client, api::ApiResource};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-pub use wire::{Part, Selection};
 use wire::{Collection, metadata, unreadable};
+pub use wire::{Part, Selection};
 
 use super::{Recorder, request::RequestError, trim::trimmed};
 use crate::model::{Change, Note, Source};
@@ -20,9 +20,11 @@ const RETRY: Duration = Duration::from_millis(250);
 
 pub struct Watch {
     recorder: Arc<Recorder>,
-    source: Source, api_version: String, collection: Collection,
-/// Where the events come from, if not from a connection of its own.
-feeds: Option<Arc<Feeds>>,
+    source: Source,
+    api_version: String,
+    collection: Collection,
+    /// Where the events come from, if not from a connection of its own.
+    feeds: Option<Arc<Feeds>>,
     /// The metadata of each object that the judge holds.
     known: HashMap<Key, Stamp>,
     /// Where to resume, unless a new list is needed.
@@ -50,7 +52,10 @@ impl Watch {
         recorder.note(Note::Blind { source: source.clone(), reason: None });
         Self {
             recorder: recorder.clone(),
-            source, api_version: resource.api_version.clone(), collection: Collection::new(client, resource, selection), feeds: None,
+            source,
+            api_version: resource.api_version.clone(),
+            collection: Collection::new(client, resource, selection),
+            feeds: None,
             known: HashMap::new(),
             position: None,
             delivering: false,
@@ -58,9 +63,11 @@ impl Watch {
         }
     }
 
-    pub fn fed_by(self, feeds: Option<Arc<Feeds>>) -> Self { Self { feeds, ..self } }
+    pub fn fed_by(self, feeds: Option<Arc<Feeds>>) -> Self {
+        Self { feeds, ..self }
+    }
 
-pub async fn run(mut self) {
+    pub async fn run(mut self) {
         let mut epochs = self.recorder.epochs();
         let (mut last_reason, mut last_epoch) = (None, 0);
         loop {
@@ -87,49 +94,68 @@ pub async fn run(mut self) {
     }
 
     /// Lists if it must, and then watches until the server ends the watch.
-async fn follow(&mut self, epoch: u64) -> Result<(), RequestError> {
-if let Some(feeds) = self.feeds.clone() { return self.follow_feed(&feeds, epoch).await; }
-if self.position.is_none() { self.list(epoch).await?; }
-let mut events = self.collection.watch(self.position.as_deref().unwrap_or_default()).await?;
-if !self.delivering { self.announce(epoch, Vec::new()).await?; }
-while let Some((change, object)) = events.next().await? {
-self.take_event(change, object).inspect_err(|_| self.position = None)?;
-}
-Ok(())
-}
+    async fn follow(&mut self, epoch: u64) -> Result<(), RequestError> {
+        if let Some(feeds) = self.feeds.clone() {
+            return self.follow_feed(&feeds, epoch).await;
+        }
+        if self.position.is_none() {
+            self.list(epoch).await?;
+        }
+        let mut events = self.collection.watch(self.position.as_deref().unwrap_or_default()).await?;
+        if !self.delivering {
+            self.announce(epoch, Vec::new()).await?;
+        }
+        while let Some((change, object)) = events.next().await? {
+            self.take_event(change, object).inspect_err(|_| self.position = None)?;
+        }
+        Ok(())
+    }
 
-/// The subscription comes first, so no event falls between it and the list.
-async fn follow_feed(&mut self, feeds: &Feeds, epoch: u64) -> Result<(), RequestError> {
-let mut subscription = feeds.subscribe(&self.collection).await?;
-if self.list(epoch).await? { subscription.suspect_silence(); }
-let number = |version: &str| version.parse::<u64>().ok();
-let listed = self.position.as_deref().and_then(number);
-loop {
-let (change, object) = subscription.next().await?;
-if number(&metadata(&object, "resourceVersion")).is_none_or(|own| Some(own) > listed) { self.take_event(Some(change), object)?; }
-}
-}
+    /// The subscription comes first, so no event falls between it and the list.
+    async fn follow_feed(&mut self, feeds: &Feeds, epoch: u64) -> Result<(), RequestError> {
+        let mut subscription = feeds.subscribe(&self.collection).await?;
+        if self.list(epoch).await? {
+            subscription.suspect_silence();
+        }
+        let number = |version: &str| version.parse::<u64>().ok();
+        let listed = self.position.as_deref().and_then(number);
+        loop {
+            let (change, object) = subscription.next().await?;
+            if number(&metadata(&object, "resourceVersion")).is_none_or(|own| Some(own) > listed) {
+                self.take_event(Some(change), object)?;
+            }
+        }
+    }
 
-/// Returns whether the list found what the watch had missed.
-async fn list(&mut self, epoch: u64) -> Result<bool, RequestError> {
-let (objects, position) = self.collection.list().await?;
-let missed = self.take_list(epoch, objects).await?;
-self.position = Some(position);
-Ok(missed)
-}
+    /// Returns whether the list found what the watch had missed.
+    async fn list(&mut self, epoch: u64) -> Result<bool, RequestError> {
+        let (objects, position) = self.collection.list().await?;
+        let missed = self.take_list(epoch, objects).await?;
+        self.position = Some(position);
+        Ok(missed)
+    }
 
-fn take_event(&mut self, change: Option<Change>, object: Value) -> Result<(), RequestError> {
-let (key, stamp) = identify(&object);
-if let Some(change) = change {
-let change = match change { Change::Deleted => change, _ if self.known.contains_key(&key) => Change::Modified, _ => Change::Added, };
-self.recorder.watched(self.source.side, change, trimmed(object, &self.source, &self.api_version)).map_err(unreadable)?;
-match change { Change::Deleted => self.known.remove(&key), Change::Added | Change::Modified => self.known.insert(key, stamp.clone()), };
-}
-(self.position, self.last_event) = (Some(stamp.1), Some(Instant::now()));
-Ok(())
-}
+    fn take_event(&mut self, change: Option<Change>, object: Value) -> Result<(), RequestError> {
+        let (key, stamp) = identify(&object);
+        if let Some(change) = change {
+            let change = match change {
+                Change::Deleted => change,
+                _ if self.known.contains_key(&key) => Change::Modified,
+                _ => Change::Added,
+            };
+            self.recorder
+                .watched(self.source.side, change, trimmed(object, &self.source, &self.api_version))
+                .map_err(unreadable)?;
+            match change {
+                Change::Deleted => self.known.remove(&key),
+                Change::Added | Change::Modified => self.known.insert(key, stamp.clone()),
+            };
+        }
+        (self.position, self.last_event) = (Some(stamp.1), Some(Instant::now()));
+        Ok(())
+    }
 
-async fn take_list(&mut self, epoch: u64, objects: Vec<Value>) -> Result<bool, RequestError> {
+    async fn take_list(&mut self, epoch: u64, objects: Vec<Value>) -> Result<bool, RequestError> {
         let now: HashMap<_, _> = objects.iter().map(identify).collect();
         let gone = self.known.iter().filter(|(key, _)| !now.contains_key(key)).map(|((namespace, name), (uid, _))| {
             (Change::Deleted, json!({"metadata": {"name": name, "namespace": namespace, "uid": uid}}))
@@ -143,7 +169,9 @@ async fn take_list(&mut self, epoch: u64, objects: Vec<Value>) -> Result<bool, R
         });
         let differences =
             gone.chain(changed).map(|(change, object)| (change, trimmed(object, &self.source, &self.api_version)));
-        let missed = self.announce(epoch, differences.collect()).await?; self.known = now; Ok(missed)
+        let missed = self.announce(epoch, differences.collect()).await?;
+        self.known = now;
+        Ok(missed)
     }
 
     /// Says that the watch delivers again. If a fresh read has begun meanwhile, this waits to be restarted by it.
@@ -154,7 +182,8 @@ async fn take_list(&mut self, epoch: u64, objects: Vec<Value>) -> Result<bool, R
         if !self.recorder.listed(&self.source, epoch, differences, missed).map_err(unreadable)? {
             std::future::pending::<()>().await;
         }
-        self.delivering = true; Ok(missed)
+        self.delivering = true;
+        Ok(missed)
     }
 }
 
@@ -163,4 +192,3 @@ fn identify(object: &Value) -> (Key, Stamp) {
         ["namespace", "name", "uid", "resourceVersion"].map(|field| metadata(object, field));
     ((namespace, name), (uid, version))
 }
-

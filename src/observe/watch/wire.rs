@@ -87,7 +87,8 @@ impl Collection {
 
     async fn page(&self, limit: u32, continue_token: Option<String>) -> Result<Value, RequestError> {
         let (label_selector, field_selector) = self.selectors();
-        let params = ListParams { label_selector, field_selector, continue_token, ..ListParams::default().limit(limit) };
+        let params =
+            ListParams { label_selector, field_selector, continue_token, ..ListParams::default().limit(limit) };
         let list = if self.selection.metadata_only { Request::list_metadata } else { Request::list };
         within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?)).await
     }
@@ -124,7 +125,11 @@ impl Events {
                     // A new buffer, since thousands of idle watches would each keep their largest.
                     self.buffer = self.buffer[events.byte_offset()..].trim_ascii_start().to_vec();
                     let change = match r#type.as_str() {
-                        "ERROR" => return Err(RequestError::Refused(Box::new(Status::deserialize(object).map_err(unreadable)?))),
+                        "ERROR" => {
+                            return Err(RequestError::Refused(Box::new(
+                                Status::deserialize(object).map_err(unreadable)?,
+                            )));
+                        }
                         "DELETED" => Some(Change::Deleted),
                         "ADDED" | "MODIFIED" => Some(Change::Modified),
                         _ => None,
@@ -132,7 +137,9 @@ impl Events {
                     return Ok(Some((change, object)));
                 }
                 // As a refusal, since resuming would meet the same event again.
-                Some(Err(error)) if !error.is_eof() => return Err(RequestError::Refused(Box::new(Status::failure(&unreadable(error).to_string(), "")))),
+                Some(Err(error)) if !error.is_eof() => {
+                    return Err(RequestError::Refused(Box::new(Status::failure(&unreadable(error).to_string(), ""))));
+                }
                 _ => {}
             }
             let broke = |reason: &str| RequestError::Unanswered(reason.to_owned());

@@ -65,8 +65,8 @@ enum Command {
     Report(report::Merge),
     /// Remove what killed runs left behind
     Clean(clean::Clean),
-/// Print the completions for a shell
-Completions { shell: clap_complete::Shell },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that this process's arguments name.
@@ -80,15 +80,16 @@ pub fn main() -> ExitCode {
         Command::Render { template, config } => render(&template, config.as_deref(), &redactor),
         Command::Check { config } => check(&config, &redactor),
         Command::Report(merge) => merge.run(&redactor),
-        Command::Clean(clean) => clean.run(&redactor), Command::Completions { shell } => completions(shell),
+        Command::Clean(clean) => clean.run(&redactor),
+        Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|stop| stop.say(&redactor)).exit_code().into()
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Outcome, Stop> {
-let mut script = Vec::new();
-clap_complete::generate(shell, &mut Command::command(), "capi-harness", &mut script);
-print(&String::from_utf8_lossy(&script)).map(|()| Outcome::Passed)
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "capi-harness", &mut script);
+    print(&String::from_utf8_lossy(&script)).map(|()| Outcome::Passed)
 }
 
 fn print(text: &str) -> Result<(), Stop> {

@@ -6,7 +6,6 @@ use super::{inputs::fixed, stays, worker_group};
 use crate::{
     Cluster, Error,
     model::{CLUSTER_NAME_LABEL, GroupKey, Machine, Mismatch, Snapshot},
-    
     suite::{Context, Result},
 };
 
