@@ -44,7 +44,6 @@ pub async fn in_child(arguments: &[&str]) -> Result<()> {
 
 /// A client, and the method and path of each request that it has sent.
 pub fn counted_client(kubeconfig: &str) -> Result<(Client, Arc<Mutex<Vec<String>>>)> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut config = Config::try_from(Kubeconfig::read_from(kubeconfig)?)?;
     (config.default_retry, config.proxy_url) = (false, None);
     let requests = Arc::<Mutex<Vec<String>>>::default();

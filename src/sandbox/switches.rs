@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kube::{
     Api, Client,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
 };
 use serde_json::json;
 
@@ -30,9 +30,13 @@ impl Infrastructure for Switches {
     }
 
     async fn set_connected(&self, _: &str, machine: &Machine, connected: bool) -> anyhow::Result<()> {
-        let api = Api::<v1beta2::Machine>::namespaced(self.0.clone(), &machine.head.namespace);
+        let api = Api::<DynamicObject>::namespaced_with(
+            self.0.clone(),
+            &machine.head.namespace,
+            &ApiResource::erase::<v1beta2::Machine>(&()),
+        );
         let patch = json!({"metadata": {"annotations": {CUT_OFF: (!connected).then_some("")}}});
-        api.patch_metadata(machine.head.name(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+        api.patch(machine.head.name(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! `provider-upgrade`, with the sandbox as an existing cluster and a provider that is one ConfigMap.
 
 use anyhow::Result;
-use capi_harness::{api::v1beta2::Machine, sandbox::Sandbox};
+use capi_harness::{api::v1beta1::Machine, sandbox::Sandbox};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, ResourceExt,

@@ -92,7 +92,7 @@ async fn a_flapping_node_stops_it_unless_its_group_is_unrelated() -> Result<()> 
     let before = cluster.snapshot();
     let (server, worker) =
         (before.servers().next().unwrap(), before.machines.values().find(|machine| !machine.is_server()).unwrap());
-    let machines = Api::<capi_harness::api::v1beta2::Machine>::default_namespaced(sandbox.client().clone());
+    let machines = Api::<capi_harness::api::v1beta1::Machine>::default_namespaced(sandbox.client().clone());
     let mark = Patch::Merge(json!({"metadata": {"annotations": {"capi-harness/replace": ""}}}));
     for machine in [server, worker] {
         machines.patch_metadata(machine.head.name(), &PatchParams::default(), &mark).await?;

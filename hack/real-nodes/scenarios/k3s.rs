@@ -78,7 +78,6 @@ async fn save_replies(t: &Context, node: &Node, metrics: &str) -> Result<()> {
         ("etcd-metrics.txt".into(), format!("{etcd}/metrics | {trim}")),
         ("etcd-health.json".into(), format!("{etcd}/health")),
         ("db-info.json".into(), format!("{api} /db/info")),
-        ("version.json".into(), format!("{api} /version")),
     ] {
         std::fs::write(std::path::Path::new(folder).join(file), node.sh(&command).await?)?;
     }
