@@ -135,7 +135,7 @@ impl Suite {
         Self { home: Some(Home::Sandbox), ..self }
     }
 
-    /// Adds a hook to every scenario. See [`Harness::hook`].
+    /// Adds a hook to every scenario. See [`Harness::hook`](crate::Harness::hook).
     pub fn hook<F>(mut self, hook: Hook, run: impl Fn(HookContext) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
@@ -144,7 +144,7 @@ impl Suite {
         self
     }
 
-    /// Adds an invariant to every scenario. See [`Harness::invariant`].
+    /// Adds an invariant to every scenario. See [`Harness::invariant`](crate::Harness::invariant).
     pub fn invariant(
         mut self,
         name: &str,
