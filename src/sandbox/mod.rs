@@ -100,7 +100,10 @@ pub(crate) fn config(flavor: Option<&str>, fault: Option<Fault>) -> Result<Confi
     config.intervals = waits.iter().map(|wait| (format!("default/wait-{wait}"), Duration::from_secs(180))).collect();
     config.intervals.insert("default/wait-deployment-available".into(), Duration::from_secs(20));
     let settings = &mut config.settings;
-    (settings.flavor, settings.stall) = (Some(name.to_owned()), Some(Duration::from_secs(25)));
+    // A fault should show soon. But `fleet` starts three API servers at once, which takes a while on a small machine.
+    let is_hasty = fault.is_some_and(|fault| !matches!(fault, Fault::SetSpills | Fault::SetStale | Fault::SetCascades));
+    (settings.flavor, settings.stall) =
+        (Some(name.to_owned()), Some(Duration::from_secs(if is_hasty { 25 } else { 90 })));
     (settings.limits.grace, settings.limits.api_outage) = (Duration::from_secs(2), Duration::from_secs(2));
     (settings.limits.member_lag, settings.limits.status_lag) = (Duration::from_secs(6), Duration::from_secs(12));
     Ok(config)

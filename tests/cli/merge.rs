@@ -148,3 +148,12 @@ fn a_baseline_shows_what_newly_fails_got_slower_or_is_no_longer_tested() {
         "1 min 40 s → 2 min 30 s",
     );
 }
+
+#[test]
+fn released_reports_open_whole() {
+    for (name, code) in [("passed", 0), ("failed", 1)] {
+        let (released, folder) = (crate::support::in_project("tests/fixtures/reports").join(name), folder_with(&[]));
+        ran(harness(folder.path(), &["report", "--artifacts", "."]).arg(&released)).assert(code, "");
+        assert_eq!(report_in(folder.path())["scenarios"], report_in(&released)["scenarios"]);
+    }
+}

@@ -7,7 +7,7 @@ use crate::command::{folder_with, harness, ran};
 
 /// The scenario, the fault, the check and words that name the culprit.
 const BROKEN: [(&str, &str, &str, &str); 21] = [
-    ("scale", "leftover-member", "etcd-members", "etcd still lists it"),
+    ("scale", "leftover-node", "node-removal", "outlive that Machine"),
     ("upgrade-control-plane", "version-reverted", "spec-kept", "as patched"),
     ("upgrade-workers", "stale-workers", "node-version", "as in its spec"),
     ("upgrade-cluster", "skip-drain", "drain", "uncordoned"),
