@@ -151,9 +151,13 @@ fn a_baseline_shows_what_newly_fails_got_slower_or_is_no_longer_tested() {
 
 #[test]
 fn released_reports_open_whole() {
+    // Parsing may change a float's last digit, far below a microsecond.
+    let digits = regex::Regex::new(r"(\.[0-9]{6})[0-9]+").unwrap();
+    let scenarios =
+        |folder: &std::path::Path| digits.replace_all(&report_in(folder)["scenarios"].to_string(), "$1").into_owned();
     for (name, code) in [("passed", 0), ("failed", 1)] {
         let (released, folder) = (crate::support::in_project("tests/fixtures/reports").join(name), folder_with(&[]));
         ran(harness(folder.path(), &["report", "--artifacts", "."]).arg(&released)).assert(code, "");
-        assert_eq!(report_in(folder.path())["scenarios"], report_in(&released)["scenarios"]);
+        assert_eq!(scenarios(folder.path()), scenarios(&released));
     }
 }

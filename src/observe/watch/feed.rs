@@ -37,9 +37,17 @@ struct Feed {
 }
 
 /// `None` once the feed has ended.
-type Subscribers = Arc<Mutex<Option<HashMap<Part, Vec<mpsc::UnboundedSender<Delivery>>>>>>;
+type Subscribers = Arc<Mutex<Option<Audience>>>;
+
+struct Audience {
+    senders: HashMap<Part, Vec<mpsc::UnboundedSender<Delivery>>>,
+    /// That of the last event.
+    position: String,
+}
 
 pub struct Subscription {
+    /// It gets every event after this position.
+    pub start: String,
     feed: Arc<Feed>,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
 }
@@ -65,23 +73,20 @@ impl Feeds {
         let slot = self.open.lock().unwrap_or_else(PoisonError::into_inner).entry(path).or_default().clone();
         let mut slot = slot.lock().await;
         let (sender, deliveries) = mpsc::unbounded_channel();
-        let join = |feed: &Arc<Feed>| {
+        let join = |feed: Arc<Feed>| {
             let mut subscribers = feed.subscribers.lock().unwrap_or_else(PoisonError::into_inner);
-            let own = subscribers.as_mut().map(|all| all.entry(wanted.selection.part.clone()).or_default());
-            own.map(|own| {
-                own.retain(|other| !other.is_closed());
-                own.push(sender.clone());
-            })
-            .is_some()
+            let audience = subscribers.as_mut()?;
+            let own = audience.senders.entry(wanted.selection.part.clone()).or_default();
+            own.retain(|other| !other.is_closed());
+            own.push(sender.clone());
+            Some((feed.clone(), audience.position.clone()))
         };
-        let feed = match slot.upgrade().filter(join) {
-            Some(feed) => feed,
-            None => Some(Feed::start(wanted).await?)
-                .filter(join)
-                .ok_or(RequestError::Unanswered("the connection broke".into()))?,
+        let (feed, start) = match slot.upgrade().and_then(join) {
+            Some(joined) => joined,
+            None => join(Feed::start(wanted).await?).ok_or(RequestError::Unanswered("the connection broke".into()))?,
         };
         *slot = Arc::downgrade(&feed);
-        Ok(Subscription { feed, deliveries })
+        Ok(Subscription { start, feed, deliveries })
     }
 }
 
@@ -93,14 +98,15 @@ impl Feed {
         }
         let position = whole.present().await?;
         let events = whole.watch(&position).await?;
-        let (subscribers, is_suspected) = (Arc::new(Mutex::new(Some(HashMap::new()))), Arc::new(Notify::new()));
+        let audience = Audience { senders: HashMap::new(), position: position.clone() };
+        let (subscribers, is_suspected) = (Arc::new(Mutex::new(Some(audience))), Arc::new(Notify::new()));
         let (own, suspected): (Subscribers, _) = (subscribers.clone(), is_suspected.clone());
         let task = tokio::spawn(async move {
             let reason = distribute(&whole, (events, position), &own, &suspected).await.to_string();
             let ended = own.lock().unwrap_or_else(PoisonError::into_inner).take();
             ended
                 .into_iter()
-                .flat_map(HashMap::into_values)
+                .flat_map(|audience| audience.senders.into_values())
                 .flatten()
                 .for_each(|sender| _ = sender.send(Err(reason.clone())));
         });
@@ -127,13 +133,10 @@ async fn distribute(
                 let cluster = object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str().unwrap_or_default().to_owned();
                 let parts =
                     [Part::Named(metadata(&object, "name")), Part::OfCluster(cluster), whole.selection.part.clone()];
-                let subscribers = subscribers.lock().unwrap_or_else(PoisonError::into_inner);
-                for (sender, change) in parts
-                    .iter()
-                    .filter_map(|part| subscribers.as_ref()?.get(part))
-                    .flatten()
-                    .filter_map(|sender| Some((sender, change?)))
-                {
+                let mut subscribers = subscribers.lock().unwrap_or_else(PoisonError::into_inner);
+                let Some((audience, change)) = subscribers.as_mut().zip(change) else { continue };
+                audience.position.clone_from(&position);
+                for sender in parts.iter().filter_map(|part| audience.senders.get(part)).flatten() {
                     let _ = sender.send(Ok((change, object.clone())));
                 }
             }

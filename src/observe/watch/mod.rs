@@ -99,7 +99,7 @@ impl Watch {
             return self.follow_feed(&feeds, epoch).await;
         }
         if self.position.is_none() {
-            self.list(epoch).await?;
+            self.list(epoch, None).await?;
         }
         let mut events = self.collection.watch(self.position.as_deref().unwrap_or_default()).await?;
         if !self.delivering {
@@ -113,8 +113,10 @@ impl Watch {
 
     /// The subscription comes first, so no event falls between it and the list.
     async fn follow_feed(&mut self, feeds: &Feeds, epoch: u64) -> Result<(), RequestError> {
-        let mut subscription = feeds.subscribe(&self.collection).await?;
-        if self.list(epoch).await? {
+        let mut subscription = Box::pin(feeds.subscribe(&self.collection)).await?;
+        // Only a fresh read must be the very latest.
+        let since = (epoch == 0).then(|| subscription.start.clone());
+        if self.list(epoch, since.as_deref()).await? {
             subscription.suspect_silence();
         }
         let number = |version: &str| version.parse::<u64>().ok();
@@ -128,8 +130,8 @@ impl Watch {
     }
 
     /// Returns whether the list found what the watch had missed.
-    async fn list(&mut self, epoch: u64) -> Result<bool, RequestError> {
-        let (objects, position) = self.collection.list().await?;
+    async fn list(&mut self, epoch: u64, since: Option<&str>) -> Result<bool, RequestError> {
+        let (objects, position) = self.collection.list(since).await?;
         let missed = self.take_list(epoch, objects).await?;
         self.position = Some(position);
         Ok(missed)

@@ -8,7 +8,7 @@ use std::{pin::Pin, time::Duration};
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::{
     Client,
-    api::{ApiResource, DynamicObject, ListParams, WatchParams},
+    api::{ApiResource, DynamicObject, ListParams, VersionMatch, WatchParams},
     core::{Request, Resource, Status},
 };
 use serde::Deserialize;
@@ -68,10 +68,13 @@ impl Collection {
     }
 
     /// Every object, and the position from which to watch them.
-    pub async fn list(&self) -> Result<(Vec<Value>, String), RequestError> {
+    ///
+    /// With `since`, the server may answer from its cache. Otherwise it may read a whole namespace from etcd to find
+    /// one cluster's objects.
+    pub async fn list(&self, since: Option<&str>) -> Result<(Vec<Value>, String), RequestError> {
         let (mut objects, mut token) = (Vec::new(), None);
         loop {
-            let mut page = self.page(PAGE, token).await?;
+            let mut page = self.page(since, token).await?;
             objects.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
             match metadata(&page, "continue") {
                 next if next.is_empty() => return Ok((objects, metadata(&page, "resourceVersion"))),
@@ -82,15 +85,21 @@ impl Collection {
 
     /// The position from which to watch what happens from now on.
     pub async fn present(&self) -> Result<String, RequestError> {
-        Ok(metadata(&self.page(1, None).await?, "resourceVersion"))
+        let mut nothing = self.clone();
+        nothing.selection.part = Part::Named("-".into());
+        Ok(nothing.list(Some("0")).await?.1)
     }
 
-    async fn page(&self, limit: u32, continue_token: Option<String>) -> Result<Value, RequestError> {
+    async fn page(&self, since: Option<&str>, continue_token: Option<String>) -> Result<Value, RequestError> {
         let (label_selector, field_selector) = self.selectors();
-        let params =
-            ListParams { label_selector, field_selector, continue_token, ..ListParams::default().limit(limit) };
+        let params = ListParams { label_selector, field_selector, continue_token, ..ListParams::default() };
+        let params = match since {
+            Some(position) => params.at(position).matching(VersionMatch::NotOlderThan),
+            None => params.limit(PAGE),
+        };
         let list = if self.selection.metadata_only { Request::list_metadata } else { Request::list };
-        within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?)).await
+        // Boxed, as each of thousands of watches would otherwise keep room for a request.
+        Box::pin(within(ANSWER, self.client.request(list(&self.request, &params).map_err(unreadable)?))).await
     }
 
     pub async fn watch(&self, position: &str) -> Result<Events, RequestError> {
@@ -98,7 +107,7 @@ impl Collection {
         let params = WatchParams { label_selector, field_selector, ..WatchParams::default() };
         let watch = if self.selection.metadata_only { Request::watch_metadata } else { Request::watch };
         let request = watch(&self.request, &params, position).map_err(unreadable)?;
-        let stream = Box::pin(within(ANSWER, self.client.request_stream(request)).await?);
+        let stream = Box::pin(Box::pin(within(ANSWER, self.client.request_stream(request))).await?);
         Ok(Events { stream, buffer: Vec::new(), began: Instant::now() })
     }
 }
