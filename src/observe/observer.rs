@@ -158,17 +158,26 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
         // Before the watches, since whoever sees them deliver asks for the client.
         let _ = slot.set(access.clone());
         let mut tasks = JoinSet::new();
-        for (resource, essential, namespace) in [
-            (ApiResource::erase::<Node>(&()), true, None),
-            (ApiResource::erase::<Pod>(&()), true, None),
-            (ApiResource::erase::<DaemonSet>(&()), true, Some("kube-system")),
-            (ApiResource::erase::<Deployment>(&()), true, Some("kube-system")),
-            (ApiResource::erase::<PodDisruptionBudget>(&()), false, None),
-        ] {
+        let watch = |recorder: &_, client: &_, resource: ApiResource, essential, namespace: Option<&str>| {
             let source = Source { side: Side::Workload, kind: resource.kind.clone(), essential };
             let selection = Selection { namespace: namespace.map(str::to_owned), ..Selection::default() };
-            tasks.spawn(Watch::new(&recorder, &access.client, source, &resource, selection).run());
+            Watch::new(recorder, client, source, &resource, selection).run()
+        };
+        for (resource, namespace) in [
+            (ApiResource::erase::<Node>(&()), None),
+            (ApiResource::erase::<Pod>(&()), None),
+            (ApiResource::erase::<DaemonSet>(&()), Some("kube-system")),
+            (ApiResource::erase::<Deployment>(&()), Some("kube-system")),
+        ] {
+            tasks.spawn(watch(&recorder, &access.client, resource, true, namespace));
         }
+        // Only the diagnosis of a drain reads these.
+        let (own, client) = (recorder.clone(), access.client.clone());
+        tasks.spawn(async move {
+            own.until(|judge| judge.snapshot().machines.values().any(|machine| machine.head.deleting).then_some(()))
+                .await;
+            Box::pin(watch(&own, &client, ApiResource::erase::<PodDisruptionBudget>(&()), false, None)).await;
+        });
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));
         if let Ok(unshared) = workload::client_for(access.config.clone()) {
             tasks.spawn(samples::sample_api(recorder.clone(), unshared, target.feeds.clone()));
