@@ -154,7 +154,8 @@ fn released_reports_open_whole() {
     // Parsing may change a float's last digit, far below a microsecond.
     let digits = regex::Regex::new(r"(\.[0-9]{6})[0-9]+").unwrap();
     let scenarios =
-        |folder: &std::path::Path| digits.replace_all(&report_in(folder)["scenarios"].to_string(), "$1").into_owned();
+        |folder: &std::path::Path| let report: Value = serde_json::from_slice(&std::fs::read(folder.join("report.json")).unwrap()).unwrap();
+digits.replace_all(&report["scenarios"].to_string(), "$1").into_owned();
     for (name, code) in [("passed", 0), ("failed", 1)] {
         let (released, folder) = (crate::support::in_project("tests/fixtures/reports").join(name), folder_with(&[]));
         ran(harness(folder.path(), &["report", "--artifacts", "."]).arg(&released)).assert(code, "");
