@@ -153,9 +153,10 @@ fn a_baseline_shows_what_newly_fails_got_slower_or_is_no_longer_tested() {
 fn released_reports_open_whole() {
     // Parsing may change a float's last digit, far below a microsecond.
     let digits = regex::Regex::new(r"(\.[0-9]{6})[0-9]+").unwrap();
-    let scenarios =
-        |folder: &std::path::Path| let report: Value = serde_json::from_slice(&std::fs::read(folder.join("report.json")).unwrap()).unwrap();
-digits.replace_all(&report["scenarios"].to_string(), "$1").into_owned();
+    let scenarios = |folder: &std::path::Path| {
+        let report: Value = serde_json::from_slice(&std::fs::read(folder.join("report.json")).unwrap()).unwrap();
+        digits.replace_all(&report["scenarios"].to_string(), "$1").into_owned()
+    };
     for (name, code) in [("passed", 0), ("failed", 1)] {
         let (released, folder) = (crate::support::in_project("tests/fixtures/reports").join(name), folder_with(&[]));
         ran(harness(folder.path(), &["report", "--artifacts", "."]).arg(&released)).assert(code, "");

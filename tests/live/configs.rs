@@ -213,6 +213,14 @@ async fn cert_manager_comes_first_and_a_controller_that_never_starts_is_named() 
         ("cluster-template.yaml", &template),
     ];
     let (sandbox, folder) = (Sandbox::start(None).await?, folder_with(&files));
+    // The sandbox has no Deployment controller to give the stand-in its status.
+    let deployments = Api::<k8s_openapi::api::apps::v1::Deployment>::default_namespaced(sandbox.client().clone());
+    tokio::spawn(async move {
+        let status = kube::api::Patch::Merge(json!({"status": {"observedGeneration": 1}}));
+        while deployments.patch_status("webhook", &Default::default(), &status).await.is_err() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    });
     let result = ran(quick_start(&sandbox, &folder).arg("--install-providers"));
     result.assert(3, "Deployment demo in demo-system is not available after 8s: it has no pod");
     let request =
