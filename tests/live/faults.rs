@@ -13,7 +13,7 @@ fn catches_each(faults: &[(&str, capi_harness::Check, &str)]) {
         let result = ran(&mut harness(folder.path(), &["run", "lifecycle", "--sandbox", "--fault", fault]));
         result.assert(1, culprit);
         result.assert(1, &format!("---- lifecycle ----\n{check} "));
-        let trace = files_in(&folder.path().join("_artifacts/clusters")).remove(0);
+        let trace = files_in(folder.path()).into_iter().find(|path| path.ends_with("trace.jsonl")).unwrap();
         assert_eq!(failed_checks(&capi_harness::replay(trace, []).unwrap()), std::slice::from_ref(check), "{fault}");
     }
 }
