@@ -1,7 +1,5 @@
 //! Deletes clusters, and then what was created for them.
 
-use std::sync::PoisonError;
-
 use kube::ResourceExt;
 use tokio::time::timeout;
 
@@ -131,7 +129,7 @@ impl Harness {
     }
 
     fn handle_of(&self, created: &Created) -> Option<Cluster> {
-        let list = self.clusters.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let list = self.clusters.as_ref()?.lock();
         list.iter().rfind(|cluster| cluster.is_owner() && cluster.owns(created)).cloned()
     }
 

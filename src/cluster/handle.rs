@@ -1,7 +1,7 @@
 //! The handle of one observed cluster.
 
 use std::sync::{
-    Arc, PoisonError,
+    Arc,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -80,7 +80,7 @@ impl Cluster {
             _crashes: crashes,
         }));
         if let Some(list) = list {
-            list.lock().unwrap_or_else(PoisonError::into_inner).push(cluster.clone());
+            list.lock().push(cluster.clone());
         }
         Ok(cluster)
     }

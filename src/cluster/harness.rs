@@ -1,13 +1,9 @@
 //! The entry point: a management cluster, a namespace in it, and how to judge what happens there.
 
-use std::{
-    collections::BTreeSet,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Cluster, ClusterBuilder, HookContext, Hooks, Infrastructure, created::Created};

@@ -1,10 +1,8 @@
 //! Where everything observed about one cluster meets: it is redacted, written to the trace, and judged.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
@@ -51,7 +49,7 @@ impl Recorder {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Judge) -> T) -> T {
-        read(&self.lock().judge)
+        read(&self.state.lock().judge)
     }
 
     /// Fires after every record.
@@ -76,18 +74,18 @@ impl Recorder {
 
     /// The time for which the harness has been running, less its pauses. Deadlines use it.
     pub fn awake(&self) -> Duration {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let t = self.advance(&mut state);
         Duration::from_secs_f64((t - state.paused).max(0.0))
     }
 
     /// Lets time pass, so that a grace period ends even when nothing happens.
     pub fn tick(&self) {
-        self.advance(&mut self.lock());
+        self.advance(&mut self.state.lock());
     }
 
     pub fn note(&self, note: Note) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let t = self.advance(&mut state);
         self.write_note(&mut state, t, note);
         self.confirm(&mut state, t);
@@ -95,14 +93,14 @@ impl Recorder {
 
     /// Restarts every watch from a new list.
     pub fn fresh_read(&self) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let t = self.advance(&mut state);
         self.begin_fresh_read(&mut state, t);
     }
 
     pub fn watched(&self, side: Side, change: Change, mut object: Value) -> serde_json::Result<()> {
         self.redactor.object(&mut object);
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let t = self.advance(&mut state);
         self.write_object(&mut state, &Written::Object { t, side, r#type: change, listed: false, object: &object })?;
         self.confirm(&mut state, t);
@@ -117,7 +115,7 @@ impl Recorder {
         differences: Vec<(Change, Value)>,
         missed: bool,
     ) -> serde_json::Result<bool> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let t = self.advance(&mut state);
         if epoch != *self.epoch.borrow() {
             return Ok(false);
@@ -140,13 +138,8 @@ impl Recorder {
 
     /// The judgement so far, and why the trace is incomplete if it is.
     pub fn conclude(&self) -> (Judgement, Option<String>) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         (state.judge.conclude(), state.trace.as_ref().and_then(TraceWriter::failure))
-    }
-
-    /// A user's closure may panic under the lock, and teardown still needs the state.
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn advance(&self, state: &mut State) -> f64 {

@@ -3,12 +3,12 @@
 use std::{
     fmt::Write as _,
     io::Write as _,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 
 use super::{Outcome, Report, duration};
 use crate::model::{CheckResult, Event, Judgement, Redactor, Status, counted};
@@ -52,7 +52,7 @@ impl Progress {
     }
 
     pub fn show(&self, event: &Event) {
-        let mut last_line = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_line = self.last_line.lock();
         let shown = |text: &str| self.redactor.shown(text);
         let text = match event {
             Event::StepStarted(name) => shown(name),

@@ -1,18 +1,10 @@
 //! What would be true of one cluster's machines: the provider changes it, and the endpoint answers from it.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-#[derive(Clone, Default)]
-pub struct SharedHosts(Arc<Mutex<Hosts>>);
+use parking_lot::Mutex;
 
-impl SharedHosts {
-    pub fn lock(&self) -> MutexGuard<'_, Hosts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub type SharedHosts = Arc<Mutex<Hosts>>;
 
 #[derive(Default)]
 pub struct Hosts {

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     pin::pin,
-    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
@@ -20,6 +19,7 @@ use kube::{
     api::{ApiResource, DynamicObject, ListParams, LogParams},
     runtime::{WatchStreamExt, watcher},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -72,9 +72,7 @@ impl Evidence {
 
     /// Saves both sides of these clusters, unless an earlier failure has.
     pub async fn collect(&self, clusters: &[Cluster]) {
-        let is_new = |cluster: &&Cluster| {
-            self.taken.lock().unwrap_or_else(PoisonError::into_inner).insert(cluster.name().to_owned())
-        };
+        let is_new = |cluster: &&Cluster| self.taken.lock().insert(cluster.name().to_owned());
         let new: Vec<_> = clusters.iter().filter(is_new).collect();
         if new.is_empty() && !clusters.is_empty() {
             return;

@@ -2,12 +2,13 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DeleteParams, ObjectMeta};
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -91,7 +92,7 @@ impl Stage {
         let progress = terminal::Progress::new(prefix, self.plan.redactor.clone());
         Arc::new(move |event| {
             progress.show(event);
-            lock(&report).record(event);
+            report.lock().record(event);
         })
     }
 }
@@ -139,7 +140,7 @@ impl Execution<'_> {
     fn collect_before_deletion(&mut self, evidence: Arc<Evidence>) {
         let clusters = Arc::downgrade(&self.clusters);
         self.harness.hooks.add(Hook::BeforeDelete, move |context| {
-            let mut failed = clusters.upgrade().map(|all| lock(&all).clone()).unwrap_or_default();
+            let mut failed = clusters.upgrade().map(|all| all.lock().clone()).unwrap_or_default();
             failed.retain(|cluster| cluster.name() == context.cluster && has_failed(cluster));
             let evidence = evidence.clone();
             async move {
@@ -253,7 +254,7 @@ impl Execution<'_> {
 
     async fn judge(&self) {
         let Stage { plan, signals, artifacts, .. } = self.stage;
-        let clusters = std::mem::take(&mut *lock(&self.clusters));
+        let clusters = std::mem::take(&mut *self.clusters.lock());
         for cluster in clusters {
             let judgement = match signals.briefly(LAST_REQUEST, cluster.finish()).await {
                 Some(Ok(judgement)) => judgement,
@@ -265,20 +266,20 @@ impl Execution<'_> {
             };
             terminal::say(&terminal::judgement(&judgement, &plan.redactor));
             let report = Chronicle::of_live(judgement, artifacts);
-            lock(&self.report).judged(report);
+            self.report.lock().judged(report);
         }
     }
 
     fn report(&self) -> ScenarioReport {
-        ScenarioReport { seconds: self.started.elapsed().as_secs_f64(), ..lock(&self.report).clone() }
+        ScenarioReport { seconds: self.started.elapsed().as_secs_f64(), ..self.report.lock().clone() }
     }
 
     fn clusters(&self) -> Vec<Cluster> {
-        lock(&self.clusters).clone()
+        self.clusters.lock().clone()
     }
 
     fn end(&self, outcome: Outcome, reason: String) {
-        lock(&self.report).end(outcome, reason);
+        self.report.lock().end(outcome, reason);
     }
 
     fn remark(&self, remark: String) {
@@ -297,9 +298,4 @@ fn outcome_of(error: &anyhow::Error) -> Outcome {
 
 fn has_failed(cluster: &Cluster) -> bool {
     cluster.recorder().read(|judge| judge.has_failed())
-}
-
-/// A scenario may panic under a lock, and its teardown must go on.
-pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

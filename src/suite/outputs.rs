@@ -3,9 +3,11 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Instant, SystemTime},
 };
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Stop, scrub};
 use crate::{
@@ -31,7 +33,7 @@ impl Outputs {
     }
 
     pub fn report(&self) -> MutexGuard<'_, Report> {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+        self.report.lock()
     }
 
     pub fn remark(&self, remark: String) {

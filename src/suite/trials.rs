@@ -3,15 +3,16 @@
 use std::{
     collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use libtest_mimic::{Arguments, Completion, Trial};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::{
     Scenario, Stop,
-    execute::{Executed, Left, Stage, lock},
+    execute::{Executed, Left, Stage},
     outputs::Outputs,
     plan::Plan,
     selection::Selection,
@@ -31,12 +32,12 @@ pub fn execute_all(runtime: &Handle, stage: Stage, selection: &Selection) -> Lef
             terminal::say("");
         }
         // A panic of our own must count as the worst.
-        lock(&own_leftovers).insert(scenario.name.clone(), Left::Clusters);
+        own_leftovers.lock().insert(scenario.name.clone(), Left::Clusters);
         let Executed { report, left } = runtime.block_on(own_stage.execute(scenario));
-        lock(&own_leftovers).insert(scenario.name.clone(), left);
+        own_leftovers.lock().insert(scenario.name.clone(), left);
         report
     });
-    lock(&leftovers).values().copied().max().unwrap_or_default()
+    leftovers.lock().values().copied().max().unwrap_or_default()
 }
 
 /// For a run in which every preflight has skipped its scenario.

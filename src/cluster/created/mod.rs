@@ -2,15 +2,13 @@
 
 mod adopt;
 
-use std::{
-    sync::{MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, DynamicObject, PostParams, Preconditions},
 };
+use parking_lot::MutexGuard;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -124,7 +122,7 @@ impl Harness {
     }
 
     pub(super) fn created(&self) -> MutexGuard<'_, Vec<Created>> {
-        self.created.lock().unwrap_or_else(PoisonError::into_inner)
+        self.created.lock()
     }
 
     pub(super) fn forget(&self, created: &Created) {

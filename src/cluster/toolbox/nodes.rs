@@ -7,6 +7,7 @@ use kube::{
     Api,
     api::{EvictParams, Patch, PatchParams},
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Toolbox, items};
@@ -111,7 +112,7 @@ impl Toolbox {
         self.patch_node(node, json!({"spec": {"unschedulable": true}})).await?;
         // The pods that were bound just before the cordon must be seen.
         self.cluster.recorder().fresh_read();
-        let refusal = std::sync::Mutex::new(None);
+        let refusal = Mutex::new(None);
         let evict = async {
             loop {
                 let names = |snapshot: &Snapshot| -> Vec<String> {
@@ -125,7 +126,7 @@ impl Toolbox {
                     let (namespace, name) = pod.split_once('/').unwrap_or_default();
                     let (api, params) = (self.in_namespace(namespace).pods(), EvictParams::default());
                     if let Err(error) = within(Duration::from_secs(10), api.evict(name, &params)).await {
-                        *refusal.lock().expect("nothing panics under this lock") = Some(error.to_string());
+                        *refusal.lock() = Some(error.to_string());
                     }
                 }
                 tokio::time::sleep(Duration::from_millis(500)).await;
@@ -137,7 +138,7 @@ impl Toolbox {
             snapshot.pods_on(node).find(is_left).map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id)))
         });
         let drained = tokio::select! { drained = empty => drained, never = evict => never };
-        match (drained, refusal.into_inner().ok().flatten()) {
+        match (drained, refusal.into_inner()) {
             (Err(Error::Unmet { mismatch, after }), Some(refusal)) => {
                 Err(Error::Unmet { mismatch: mismatch.because(refusal), after })
             }

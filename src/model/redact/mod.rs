@@ -5,14 +5,11 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    borrow::Cow,
-    fmt,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use known::Known;
+use parking_lot::RwLock;
 use serde_json::{Map, Value};
 
 use super::{Note, text::inert};
@@ -43,7 +40,7 @@ impl Redactor {
 
     /// Learns a secret: as it is, quoted, in base64 and, if it is itself base64, decoded.
     pub fn learn(&self, secret: &str) {
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.write();
         known.learn(secret);
         decoded(secret).inspect(|text| known.learn(text));
     }
@@ -70,7 +67,7 @@ impl Redactor {
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found = self.0.read().unwrap_or_else(PoisonError::into_inner).find(text);
+        let mut found = self.0.read().find(text);
         found.extend(shapes::find(text).filter(|range| &text[range.clone()] != REDACTED));
         if found.is_empty() {
             return text.into();

@@ -4,9 +4,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
@@ -70,11 +71,11 @@ impl Feeds {
     /// Returns once the feed is delivering.
     pub async fn subscribe(&self, wanted: &Collection) -> Result<Subscription, RequestError> {
         let path = wanted.request.url_path.clone();
-        let slot = self.open.lock().unwrap_or_else(PoisonError::into_inner).entry(path).or_default().clone();
+        let slot = self.open.lock().entry(path).or_default().clone();
         let mut slot = slot.lock().await;
         let (sender, deliveries) = mpsc::unbounded_channel();
         let join = |feed: Arc<Feed>| {
-            let mut subscribers = feed.subscribers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut subscribers = feed.subscribers.lock();
             let audience = subscribers.as_mut()?;
             let own = audience.senders.entry(wanted.selection.part.clone()).or_default();
             own.retain(|other| !other.is_closed());
@@ -103,7 +104,7 @@ impl Feed {
         let (own, suspected): (Subscribers, _) = (subscribers.clone(), is_suspected.clone());
         let task = tokio::spawn(async move {
             let reason = distribute(&whole, (events, position), &own, &suspected).await.to_string();
-            let ended = own.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let ended = own.lock().take();
             ended
                 .into_iter()
                 .flat_map(|audience| audience.senders.into_values())
@@ -133,7 +134,7 @@ async fn distribute(
                 let cluster = object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str().unwrap_or_default().to_owned();
                 let parts =
                     [Part::Named(metadata(&object, "name")), Part::OfCluster(cluster), whole.selection.part.clone()];
-                let mut subscribers = subscribers.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut subscribers = subscribers.lock();
                 let Some((audience, change)) = subscribers.as_mut().zip(change) else { continue };
                 audience.position.clone_from(&position);
                 for sender in parts.iter().filter_map(|part| audience.senders.get(part)).flatten() {

@@ -2,11 +2,12 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use clap::Args;
+use parking_lot::Mutex;
 
 use super::{print_verdict, reach};
 use crate::{
@@ -64,7 +65,7 @@ impl Watch {
         let recording = recorded.clone();
         let mut harness = Harness::new(client).namespace(namespace).artifacts(&self.artifacts).on_event(move |event| {
             progress.show(event);
-            recording.lock().unwrap_or_else(PoisonError::into_inner).record(event);
+            recording.lock().record(event);
         });
         harness.waived.extend(self.waivers.skip_check.iter().cloned());
         harness.redactor = outputs.redactor.clone();
@@ -86,8 +87,7 @@ impl Watch {
         if !report.judgement.passed() {
             evidence.collect(&[cluster]).await;
         }
-        let mut scenario =
-            ScenarioReport { seconds, ..recorded.lock().unwrap_or_else(PoisonError::into_inner).clone() };
+        let mut scenario = ScenarioReport { seconds, ..recorded.lock().clone() };
         if followed.is_none() {
             scenario.end(Outcome::Interrupted, "interrupted by a signal".into());
         }

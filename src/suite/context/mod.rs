@@ -1,9 +1,8 @@
 //! What a scenario is given.
 
-use std::{
-    ops::Deref,
-    sync::{Arc, Mutex},
-};
+use std::{ops::Deref, sync::Arc};
+
+use parking_lot::Mutex;
 
 mod controllers;
 

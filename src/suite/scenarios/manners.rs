@@ -1,12 +1,10 @@
 //! What Cluster API's contract asks of every provider, besides getting the job done.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use kube::{Api, api::DynamicObject};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{inputs::fixed, same_machines};
@@ -32,7 +30,7 @@ pub async fn provider_manners(mut t: Context) -> Result<()> {
     let cluster = t.sized(fixed::<1, 1>)?.create().await?;
     let unpause =
         (cluster.core_api("Cluster"), ObjectId::new("Cluster", cluster.name()), json!({"spec": {"paused": false}}));
-    taken.lock().expect("nothing panics under this lock").push(unpause);
+    taken.lock().push(unpause);
     cluster.step("check owners and finalizers", repair(&t, &cluster, &taken)).await?;
     cluster.step("wait until nothing changes", come_to_rest(&t, &cluster)).await?;
     cluster.step("scale while paused", pause(&t, &cluster)).await?;
@@ -41,7 +39,7 @@ pub async fn provider_manners(mut t: Context) -> Result<()> {
 
 /// Also ends a pause, under which nothing would be deleted.
 async fn restore(taken: Taken, context: crate::HookContext) -> Result<()> {
-    let taken = std::mem::take(&mut *taken.lock().expect("nothing panics under this lock"));
+    let taken = std::mem::take(&mut *taken.lock());
     let patches = taken.iter().map(|(api, id, patch)| send(api, id, patch.clone()));
     let failure = futures::future::join_all(patches.collect::<Vec<_>>()).await.into_iter().find_map(Result::err);
     failure.map_or(Ok(()), |error| {
@@ -88,11 +86,7 @@ async fn repair(t: &Context, cluster: &Cluster, taken: &Taken) -> crate::Result<
         let stored =
             retrying(|| api.get_metadata(&id.name)).await.map_err(Error::request(format!("read {id}")))?.metadata;
         let metadata = json!({"finalizers": stored.finalizers, "ownerReferences": stored.owner_references});
-        taken.lock().expect("nothing panics under this lock").push((
-            api.clone(),
-            id.clone(),
-            json!({"metadata": metadata}),
-        ));
+        taken.lock().push((api.clone(), id.clone(), json!({"metadata": metadata})));
         send(&api, id, json!({"metadata": {"finalizers": null, "ownerReferences": null}})).await
     };
     try_join_all(graph(&before).map(strip).collect::<Vec<_>>()).await?;
@@ -115,7 +109,7 @@ async fn repair(t: &Context, cluster: &Cluster, taken: &Taken) -> crate::Result<
     cluster
         .steady("repaired", (Duration::ZERO, t.deadlines.workloads), |now| is_repaired(now).map_err(Unmet::Pending))
         .await?;
-    taken.lock().expect("nothing panics under this lock").truncate(1);
+    taken.lock().truncate(1);
     cluster.settle(t.deadlines.create).await
 }
 
@@ -149,7 +143,7 @@ async fn come_to_rest(t: &Context, cluster: &Cluster) -> crate::Result<()> {
     let last = Mutex::new(versions(&cluster.snapshot()));
     let is_unchanged = |now: &Snapshot| {
         let now = versions(now);
-        let last = std::mem::replace(&mut *last.lock().expect("nothing panics under this lock"), now.clone());
+        let last = std::mem::replace(&mut *last.lock(), now.clone());
         let changed = now.into_iter().find(|version| !last.contains(version));
         changed.map_or(Ok(()), |(id, _)| {
             Err(Unmet::Pending(Mismatch::new(&id, "it to stop changing", "another resourceVersion")))
