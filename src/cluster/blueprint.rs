@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Result, manifest};
 use crate::{
     config::{Template, TemplateError, Templates, Variables},
-    model::{Redactor, Version},
+    model::{Redactor, Version, json::text},
 };
 
 pub struct Blueprint {
@@ -68,7 +68,7 @@ impl Blueprint {
             .into());
         };
         let class_name =
-            ["/spec/topology/classRef/name", "/spec/topology/class"].map(|path| manifest::text(cluster, path)).concat();
+            ["/spec/topology/classRef/name", "/spec/topology/class"].map(|path| text(cluster, path)).concat();
         let has_class = objects.iter().any(|object| manifest::is_core(object, "ClusterClass"));
         let class = match self.templates.class(&class_name)?.filter(|_| !has_class) {
             Some(class) => self.render(class, &variables)?,

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     checks::goals,
     config::Template,
-    model::{Expectation, GroupKey, Hook, Note, Side},
+    model::{
+        Expectation, GroupKey, Hook, Note, Side,
+        json::{id_of, text},
+    },
     observe::request::retrying,
 };
 
@@ -104,8 +107,7 @@ impl ClusterBuilder {
         for object in plan.class.iter().chain(&plan.objects) {
             self.harness.served(object).await?;
         }
-        let (name, api_version) =
-            (manifest::text(&plan.cluster, "/metadata/name"), manifest::text(&plan.cluster, "/apiVersion"));
+        let (name, api_version) = (text(&plan.cluster, "/metadata/name"), text(&plan.cluster, "/apiVersion"));
         // Observing a namesake would already add pods to a cluster that is not ours.
         let api = self.harness.served(&plan.cluster).await?.api(&self.harness.client, &self.harness.namespace);
         if retrying(|| api.get_metadata_opt(name))
@@ -136,7 +138,7 @@ impl Cluster {
         for object in plan.objects {
             if manifest::is_core(&object, "MachineDeployment") {
                 // A wait must not pass on a list that does not show it yet.
-                self.note(Note::Expect(Expectation::nothing_of(GroupKey::Workers(manifest::id(&object).name))));
+                self.note(Note::Expect(Expectation::nothing_of(GroupKey::Workers(id_of(&object).name))));
             }
             let served = harness.served(&object).await?;
             harness.post(object, &served, Some(self.name())).await?;

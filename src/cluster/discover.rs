@@ -4,7 +4,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Cluster, Error, Harness, Result, handle::Access, manifest};
 use crate::{
-    model::CLUSTER_NAME_LABEL,
+    model::{CLUSTER_NAME_LABEL, json::text},
     observe::{Served, request::retrying},
 };
 
@@ -20,7 +20,7 @@ impl Harness {
         let found = retrying(|| api.get_opt(name)).await.map_err(Error::request(format!("read Cluster {name}")))?;
         let found = found
             .ok_or_else(|| Error::Input(format!("there is no Cluster {name:?} in the namespace {}", self.namespace)))?;
-        let referenced = |field| manifest::text(&found.data, &format!("/spec/controlPlaneRef/{field}")).to_owned();
+        let referenced = |field| text(&found.data, &format!("/spec/controlPlaneRef/{field}")).to_owned();
         let planes = self.control_planes_of(name, (referenced("kind"), referenced("name"))).await?;
         if planes.len() > 1 {
             return Err(Error::Input(format!(

@@ -3,7 +3,11 @@
 use serde_json::Value;
 
 use super::{Error, Result};
-use crate::model::{ObjectId, Version, kinds};
+use crate::model::{
+    Version,
+    json::{id_of, set_field, text},
+    kinds,
+};
 
 /// Whether the text can name a cluster or a namespace. It then also suits a path and a selector.
 pub fn is_dns_label(name: &str) -> bool {
@@ -24,14 +28,6 @@ pub fn require_cluster_name(name: &str) -> Result<()> {
     }
 }
 
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-pub fn id(object: &Value) -> ObjectId {
-    ObjectId::new(text(object, "/kind"), text(object, "/metadata/name"))
-}
-
 pub fn is_core(object: &Value, kind: &str) -> bool {
     object["kind"] == kind && text(object, "/apiVersion").starts_with("cluster.x-k8s.io/")
 }
@@ -40,22 +36,9 @@ pub fn is_control_plane(object: &Value) -> bool {
     kinds::is_control_plane(text(object, "/apiVersion"), text(object, "/kind"))
 }
 
-/// Sets the value at a path such as `a/b/c`, making the objects on the way.
-pub fn set(object: &mut Value, path: &str, value: impl Into<Value>) {
-    let step = |parent: &mut Value| {
-        if !parent.is_object() {
-            *parent = Value::Object(Default::default());
-        }
-    };
-    *path.split('/').fold(object, |parent, key| {
-        step(parent);
-        &mut parent[key]
-    }) = value.into();
-}
-
 /// Refuses what no provider could make work, and turns on what cannot be turned on later.
 pub fn prepare(object: &mut Value) -> Result<()> {
-    let id = id(object);
+    let id = id_of(object);
     if id.name.is_empty() {
         return Err(Error::Input(format!("a {} has no metadata.name", id.kind)));
     }
@@ -90,7 +73,7 @@ fn turn_on_cluster_init(object: &mut Value, kind: &str) {
     if let Some(path) =
         kind.cluster_init.filter(|path| !is_given(path) && !kind.external_datastore.as_ref().is_some_and(is_given))
     {
-        set(object, &format!("{spec}/{path}"), true);
+        set_field(object, &format!("{spec}/{path}"), true);
     }
 }
 

@@ -6,9 +6,12 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, Result, created::delete_exactly, manifest};
+use super::{Cluster, Error, Result, created::delete_exactly};
 use crate::{
-    model::{Expectation, Group, GroupKey, Machine, Note, ObjectId, Snapshot, Topology, Version},
+    model::{
+        Expectation, Group, GroupKey, Machine, Note, ObjectId, Snapshot, Topology, Version,
+        json::{items_mut, set_field},
+    },
     observe::request::retrying,
 };
 
@@ -59,7 +62,7 @@ impl Change {
         ];
         let mut patch = json!({});
         for (path, value) in fields.into_iter().filter_map(|(path, value)| path.zip(value)) {
-            manifest::set(&mut patch, &format!("spec/{path}"), value);
+            set_field(&mut patch, &format!("spec/{path}"), value);
         }
         patch
     }
@@ -67,9 +70,7 @@ impl Change {
     /// A topology has one version, so the workers are held back until their own upgrade.
     fn edit_topology(&self, topology: &mut Value, workers: Option<&str>) {
         let version = self.version.as_ref().map(Version::with_v).filter(|version| topology["version"] != *version);
-        for entry in
-            topology.pointer_mut("/workers/machineDeployments").and_then(Value::as_array_mut).into_iter().flatten()
-        {
+        for entry in items_mut(topology, "/workers/machineDeployments") {
             if workers.is_none() && version.is_some() {
                 entry["metadata"]["annotations"][Topology::DEFER_UPGRADE] = "".into();
             } else if workers.is_some_and(|name| entry["name"] == name) {
@@ -84,7 +85,7 @@ impl Change {
         if workers.is_some() {
             return;
         }
-        for variable in topology.get_mut("variables").and_then(Value::as_array_mut).into_iter().flatten() {
+        for variable in items_mut(topology, "/variables") {
             let tag = [(ETCD_VARIABLE, &self.etcd), (COREDNS_VARIABLE, &self.coredns)]
                 .into_iter()
                 .find(|(name, _)| variable["name"] == *name);
@@ -95,7 +96,7 @@ impl Change {
         for (path, value) in
             [("version", version.map(Value::from)), ("controlPlane/replicas", self.replicas.map(Value::from))]
         {
-            value.into_iter().for_each(|value| manifest::set(topology, path, value));
+            value.into_iter().for_each(|value| set_field(topology, path, value));
         }
     }
 }
@@ -155,7 +156,7 @@ impl Cluster {
         fields: impl IntoIterator<Item = (&str, Value)>,
     ) -> Result<()> {
         let mut patch = json!({});
-        fields.into_iter().for_each(|(path, value)| manifest::set(&mut patch, &format!("spec/{path}"), value));
+        fields.into_iter().for_each(|(path, value)| set_field(&mut patch, &format!("spec/{path}"), value));
         let generation = self.patch_group(group, patch).await?.metadata.generation.unwrap_or(0);
         // An expectation's generation is the Cluster's, where that has a topology.
         if self.recorder().read(|judge| judge.snapshot().wanted(group).owner.id == group.head.id) {

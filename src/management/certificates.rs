@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{Authority, Result, components::webhook_clients};
-use crate::cluster::manifest::text;
+use crate::model::json::{items, text};
 
 /// Replaces each Certificate with its Secret, drops the Issuers, and puts the CA where cert-manager would inject it.
 pub fn issue(objects: Vec<Value>) -> Result<Vec<Value>> {
@@ -19,7 +19,7 @@ pub fn issue(objects: Vec<Value>) -> Result<Vec<Value>> {
             }
             issued.push(object);
         } else if object["kind"] == "Certificate" {
-            let names = object["spec"]["dnsNames"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let names = items(&object, "/spec/dnsNames").filter_map(Value::as_str);
             let own = authority.issue_for(names.map(str::to_owned).collect())?;
             let mut metadata = object["metadata"].clone();
             metadata["name"] = object["spec"]["secretName"].clone();

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::{Result, sources};
 use crate::{
-    cluster::manifest::{self, text},
     config::{Provider, Template, TemplateError, Variables},
-    model::Redactor,
+    model::{
+        Redactor,
+        json::{id_of, items_mut, set_field, text},
+    },
 };
 
 pub const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
@@ -49,8 +51,7 @@ impl Components {
         let template = Template::from_text(format!("the components of {} {version}", provider.label), text);
         let mut objects = template.render(variables)?;
         template.find_credentials(variables, &objects, redactor);
-        let namespaces: Vec<_> =
-            objects.iter().filter(|object| object["kind"] == "Namespace").map(manifest::id).collect();
+        let namespaces: Vec<_> = objects.iter().filter(|object| object["kind"] == "Namespace").map(id_of).collect();
         let [namespace] = &namespaces[..] else {
             let problem = format!("they must hold one Namespace, and hold {}", namespaces.len());
             return Err(TemplateError::malformed(template.origin(), problem));
@@ -77,25 +78,21 @@ pub fn webhook_clients(object: &mut Value) -> Vec<&mut Value> {
     match text(object, "/kind") {
         "CustomResourceDefinition" => object.pointer_mut("/spec/conversion/webhook/clientConfig").into_iter().collect(),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            items(object, "/webhooks").filter_map(|webhook| webhook.get_mut("clientConfig")).collect()
+            items_mut(object, "/webhooks").filter_map(|webhook| webhook.get_mut("clientConfig")).collect()
         }
         _ => Vec::new(),
     }
 }
 
-fn items<'a>(object: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    object.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
-}
-
 /// Installation drops the namespace again from the kinds that have none.
 fn move_to(object: &mut Value, namespace: &str) {
     let old = text(object, "/metadata/namespace").to_owned();
-    manifest::set(object, "metadata/namespace", namespace);
+    set_field(object, "metadata/namespace", namespace);
     if !object["metadata"]["labels"].is_object() {
         object["metadata"]["labels"] = json!({});
     }
     for service in webhook_clients(object).into_iter().filter_map(|client| client.get_mut("service")) {
-        manifest::set(service, "namespace", namespace);
+        set_field(service, "namespace", namespace);
     }
     if let Some(source) = object.pointer_mut("/metadata/annotations/cert-manager.io~1inject-ca-from")
         && let Some((_, certificate)) = source.as_str().and_then(|source| source.split_once('/'))
@@ -104,12 +101,12 @@ fn move_to(object: &mut Value, namespace: &str) {
     }
     match text(object, "/kind") {
         "RoleBinding" | "ClusterRoleBinding" => {
-            items(object, "/subjects")
+            items_mut(object, "/subjects")
                 .filter_map(|subject| subject.get_mut("namespace"))
                 .for_each(|own| *own = namespace.into());
         }
         "Certificate" if !old.is_empty() => {
-            for name in items(object, "/spec/dnsNames") {
+            for name in items_mut(object, "/spec/dnsNames") {
                 *name = name
                     .as_str()
                     .unwrap_or_default()

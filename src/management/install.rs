@@ -18,13 +18,12 @@ use super::{
     sources,
 };
 use crate::{
-    cluster::{
-        manifest::{self, text},
-        random_suffix,
-        toolbox::rolled_out,
-    },
+    cluster::{random_suffix, toolbox::rolled_out},
     config::{CertManager, yaml},
-    model::one_line,
+    model::{
+        json::{id_of, items, text},
+        one_line,
+    },
     observe::{Kinds, KindsError, request::retrying},
 };
 
@@ -99,7 +98,7 @@ impl Installer {
                 (DeleteParams::default().grace_period(0), ListParams::default().labels(&selector(&deployment)));
             retrying(|| pods.delete_collection(&at_once, &own))
                 .await
-                .doing(format_args!("delete the pods of {}", manifest::id(&deployment)))?;
+                .doing(format_args!("delete the pods of {}", id_of(&deployment)))?;
             deployments.push(deployment);
         }
         if deployments.is_empty() {
@@ -142,7 +141,7 @@ impl Installer {
     }
 
     async fn put_one(&self, object: &Value, existing: Existing) -> Result<()> {
-        let id = manifest::id(object);
+        let id = id_of(object);
         let (api, namespaced) = self.api(object).await?;
         let mut dynamic: DynamicObject = serde_json::from_value(object.clone()).doing(format_args!("read {id}"))?;
         dynamic.metadata.namespace.take_if(|_| !namespaced);
@@ -162,7 +161,7 @@ impl Installer {
 
     async fn api(&self, object: &Value) -> Result<(Api<DynamicObject>, bool)> {
         let served = self.kinds.exact(text(object, "/apiVersion"), text(object, "/kind")).await;
-        let served = served.doing(format_args!("create {}", manifest::id(object)))?;
+        let served = served.doing(format_args!("create {}", id_of(object)))?;
         let namespace = Some(text(object, "/metadata/namespace")).filter(|namespace| !namespace.is_empty());
         Ok((served.api(&self.client, namespace.unwrap_or("default")), served.namespaced))
     }
@@ -176,8 +175,7 @@ impl Installer {
 
     /// Discovery follows a definition's being established, and is what clients go by.
     async fn wait_until_served(&self, definition: &Value) -> Result<()> {
-        let versions =
-            definition["spec"]["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let versions = items(definition, "/spec/versions").filter(|version| version["served"] == true);
         let (group, kind) = (text(definition, "/spec/group"), text(definition, "/spec/names/kind"));
         let served = async {
             for version in versions {
@@ -210,7 +208,7 @@ impl Installer {
     }
 
     async fn wait_until_available(&self, deployment: &Value) -> Result<()> {
-        let (id, namespace) = (manifest::id(deployment), text(deployment, "/metadata/namespace"));
+        let (id, namespace) = (id_of(deployment), text(deployment, "/metadata/namespace"));
         let (api, _) = self.api(deployment).await?;
         let available = async {
             let mut versions = pin!(watcher::watch_object(api, &id.name));

@@ -6,6 +6,7 @@ mod fields;
 mod group;
 mod head;
 mod hook;
+pub(crate) mod json;
 pub(crate) mod kinds;
 mod limits;
 mod machine;

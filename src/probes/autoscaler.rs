@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::manifests::{IDLE, NAME, SELECTOR, Stored, container, object, pod, workload};
-use crate::{Probe, Toolbox, cluster::toolbox::has_condition};
+use crate::{Probe, Toolbox, model::json::has_condition};
 
 /// Twenty times a pod's request, and too little to disturb anything else.
 const BUSY: &str = "(while :; do :; done) >/dev/null 2>&1 &";

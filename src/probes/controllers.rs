@@ -5,7 +5,10 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::manifests::{IDLE, SELECTOR, Stored, object, pod, workload};
-use crate::{Probe, Toolbox, cluster::toolbox::has_condition, model::counted};
+use crate::{
+    Probe, Toolbox,
+    model::{counted, json::has_condition},
+};
 
 /// `probe/replica-set`: a ReplicaSet stays the same object, has its pods, and still scales.
 pub fn replica_set() -> Box<dyn Probe> {

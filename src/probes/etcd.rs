@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, Probe, Toolbox,
-    cluster::{manifest::text, toolbox::items},
+    model::json::{items, text},
     observe::request::within,
 };
 

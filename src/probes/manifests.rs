@@ -5,10 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Toolbox,
-    cluster::{
-        manifest::{self, text},
-        toolbox::handle,
-    },
+    model::json::{handle, id_of, text},
 };
 
 const IMAGE: &str = "busybox:1.37.0";
@@ -91,7 +88,7 @@ impl Stored {
 
     /// The object now, if it is still the same one.
     pub async fn intact(&self, tools: &Toolbox) -> Result<Value> {
-        let id = manifest::id(&self.0);
+        let id = id_of(&self.0);
         let now = tools.get(text(&self.0, "/apiVersion"), &id.kind, &id.name).await?;
         ensure!(now["metadata"]["uid"] == self.0["metadata"]["uid"], "{id} has been created anew");
         ensure!(now["metadata"]["deletionTimestamp"].is_null(), "{id} is being deleted");

@@ -6,10 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
 use super::manifests::{IDLE, NAME, SELECTOR, Stored, container, pod, workload};
-use crate::{
-    Probe, Toolbox,
-    cluster::{random_suffix, toolbox::handle},
-};
+use crate::{Probe, Toolbox, cluster::random_suffix, model::json::handle};
 
 /// `probe/secret`: a Secret keeps its data, and a new pod reads it from a file and from its environment.
 pub fn secret() -> Box<dyn Probe> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::manifests::{IDLE, NAME, SELECTOR, Stored, container, pod, skip, workload};
 use crate::{
     Dependents, Probe, Toolbox,
-    cluster::{manifest::text, toolbox::handle},
+    model::json::{handle, text},
 };
 
 /// `probe/app-armor`: a pod is confined by the runtime's default profile, before and after. It is skipped where the

@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 use super::manifests::{IDLE, NAME, SELECTOR, Stored, container, object, pod, skip, workload};
 use crate::{
     Probe, Toolbox,
-    cluster::{manifest::text, random_suffix, toolbox::items},
-    model::counted,
+    cluster::random_suffix,
+    model::{
+        counted,
+        json::{items, text},
+    },
 };
 
 /// `probe/stateful-set`: each pod of a StatefulSet finds its own data again.

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::manifests::{NAME, SELECTOR, Stored, container, object, pod, protect, workload};
-use crate::{Error, Probe, Toolbox, cluster::manifest::text, observe::request::RequestError};
+use crate::{Error, Probe, Toolbox, model::json::text, observe::request::RequestError};
 
 const REPLY: &str = "still-serving";
 /// It goes on serving for a moment after SIGTERM, until kube-proxy has taken it out.

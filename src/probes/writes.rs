@@ -7,8 +7,10 @@ use async_trait::async_trait;
 
 use crate::{
     Probe, Toolbox,
-    cluster::{manifest::text, toolbox::handle},
-    model::counted,
+    model::{
+        counted,
+        json::{handle, text},
+    },
 };
 
 /// A store of numbered entries, for [`writes_to`].

@@ -26,9 +26,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::signals::Signals;
 use crate::{
     Cluster, Harness,
-    cluster::manifest::text,
     config::yaml,
-    model::{CLUSTER_NAME_LABEL, Event, RUN_LABEL, file_name},
+    model::{
+        CLUSTER_NAME_LABEL, Event, RUN_LABEL, file_name,
+        json::{has_condition, items, text},
+    },
     observe::request::within,
 };
 
@@ -159,8 +161,7 @@ impl Evidence {
         let (namespace, name) = (text(pod, "/metadata/namespace"), text(pod, "/metadata/name"));
         let api = Api::<Pod>::namespaced(client.clone(), namespace);
         let folder = folder.join("logs").join(file_name(namespace)).join(file_name(name));
-        let statuses = ["initContainerStatuses", "containerStatuses"].map(|field| pod["status"][field].as_array());
-        for status in statuses.into_iter().flatten().flatten() {
+        for status in items(pod, "/status/initContainerStatuses").chain(items(pod, "/status/containerStatuses")) {
             let (container, has_restarted) = (text(status, "/name"), status["restartCount"].as_u64() > Some(0));
             // One that waits has no log of its own yet.
             let runs = [(status["state"]["waiting"].is_null(), false, "log"), (has_restarted, true, "previous.log")];
@@ -212,10 +213,8 @@ async fn list(client: &Client, namespace: Option<&str>, kinds: &[ApiResource]) -
 }
 
 fn is_failing(pod: &Value) -> bool {
-    let items = |field: &str| pod["status"][field].as_array().into_iter().flatten();
-    let is_ready = items("conditions").any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
-    let has_restarted = items("containerStatuses").any(|status| status["restartCount"].as_u64() > Some(0));
-    pod["status"]["phase"] != "Succeeded" && (!is_ready || has_restarted)
+    let has_restarted = items(pod, "/status/containerStatuses").any(|status| status["restartCount"].as_u64() > Some(0));
+    pod["status"]["phase"] != "Succeeded" && (!has_condition(pod, "Ready") || has_restarted)
 }
 
 fn write(folder: &Path, name: &str, extension: &str, text: &str) -> anyhow::Result<()> {

@@ -14,7 +14,10 @@ use serde_json::Value;
 
 use super::{Error, Harness, Result, manifest, random_suffix};
 use crate::{
-    model::{CLUSTER_NAME_LABEL, ObjectId, RUN_LABEL},
+    model::{
+        CLUSTER_NAME_LABEL, ObjectId, RUN_LABEL,
+        json::{id_of, text},
+    },
     observe::{
         Served,
         request::{RequestError, retrying},
@@ -59,7 +62,7 @@ impl Harness {
         manifest::require_cluster_name(cluster)?;
         let (template, mut plane) = (self.checked(machine_template).await?, self.checked(control_plane).await?);
         if !manifest::is_control_plane(&plane.0) {
-            return Err(Error::Input(format!("{} is not a control plane", manifest::id(&plane.0))));
+            return Err(Error::Input(format!("{} is not a control plane", id_of(&plane.0))));
         }
         plane.0["metadata"]["labels"][CLUSTER_NAME_LABEL] = cluster.into();
         self.post(template.0, &template.1, Some(cluster)).await?;
@@ -75,7 +78,7 @@ impl Harness {
     }
 
     pub(super) async fn served(&self, object: &Value) -> Result<Served> {
-        Ok(self.kinds.exact(manifest::text(object, "/apiVersion"), manifest::text(object, "/kind")).await?)
+        Ok(self.kinds.exact(text(object, "/apiVersion"), text(object, "/kind")).await?)
     }
 
     pub(super) async fn post(
@@ -84,7 +87,7 @@ impl Harness {
         served: &Served,
         cluster: Option<&str>,
     ) -> Result<DynamicObject> {
-        let (id, creation) = (manifest::id(&object), random_suffix() + &random_suffix());
+        let (id, creation) = (id_of(&object), random_suffix() + &random_suffix());
         self.redactor.learn_object(&object);
         // Like clusterctl, this moves every object to the target namespace.
         object["metadata"]["namespace"] = served.namespaced.then_some(self.namespace.as_str()).into();

@@ -14,10 +14,13 @@ use kube::{
 pub use nodes::CutOff;
 pub use pods::Forward;
 use serde_json::{Value, json};
-pub use waits::{has_condition, rolled_out};
+pub use waits::rolled_out;
 
-use super::{Cluster, Error, Result, manifest};
-use crate::observe::{Kinds, KindsError, request::retrying};
+use super::{Cluster, Error, Result};
+use crate::{
+    model::json::{id_of, text},
+    observe::{Kinds, KindsError, request::retrying},
+};
 
 /// Helpers for one namespace of a workload cluster. Get it from [`Cluster::toolbox`].
 ///
@@ -112,7 +115,7 @@ impl Toolbox {
 
     /// Creates or updates an object, in this namespace unless it names another, and returns it as stored.
     pub async fn apply(&self, object: Value) -> Result<Value> {
-        let (id, api) = (manifest::id(&object), self.api_of(&object).await?);
+        let (id, api) = (id_of(&object), self.api_of(&object).await?);
         let (params, patch) = (PatchParams::apply("capi-harness").force().validation_strict(), Patch::Apply(&object));
         let stored = retrying(|| api.patch(&id.name, &params, &patch)).await;
         Ok(json!(stored.map_err(Error::request(format!("apply {id}")))?))
@@ -133,7 +136,7 @@ impl Toolbox {
 
     /// Deletes an object if it exists, and waits until it is gone and the garbage collector has dealt with its dependents.
     pub async fn delete(&self, object: &Value, dependents: Dependents) -> Result<()> {
-        let (id, api) = (manifest::id(object), self.api_of(object).await?);
+        let (id, api) = (id_of(object), self.api_of(object).await?);
         // Under either policy, a finalizer holds the object until the collector is done.
         let params = match dependents {
             Dependents::Cascade => DeleteParams::foreground(),
@@ -159,16 +162,6 @@ impl Toolbox {
 
     async fn api_of(&self, object: &Value) -> Result<Api<DynamicObject>> {
         let own = self.in_namespace(object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace));
-        own.api(manifest::text(object, "/apiVersion"), manifest::text(object, "/kind")).await
+        own.api(text(object, "/apiVersion"), text(object, "/kind")).await
     }
-}
-
-/// Enough of an object to address it.
-pub fn handle(api_version: &str, kind: &str, name: &str) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
-}
-
-/// The entries of a list in an object, which may be absent.
-pub fn items<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    object.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }

@@ -2,14 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Dependents, Toolbox, handle, items};
+use super::{Dependents, Toolbox};
 use crate::{
-    cluster::{
-        Error, Result,
-        manifest::{is_dns_label, text},
-        random_suffix,
+    cluster::{Error, Result, manifest::is_dns_label, random_suffix},
+    model::{
+        RUN_LABEL,
+        json::{handle, items, text},
     },
-    model::RUN_LABEL,
 };
 
 impl Toolbox {

@@ -10,10 +10,10 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Toolbox, items};
+use super::Toolbox;
 use crate::{
     cluster::{Error, Infrastructure, Result},
-    model::{Machine, ObjectId, Pod, Snapshot},
+    model::{Machine, ObjectId, Pod, Snapshot, json::items},
     observe::request::{retrying, within},
 };
 

@@ -19,10 +19,13 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Dependents, Toolbox, handle, items};
+use super::{Dependents, Toolbox};
 use crate::{
-    cluster::{Error, Result, manifest::text},
-    model::one_line,
+    cluster::{Error, Result},
+    model::{
+        json::{handle, items, text},
+        one_line,
+    },
     observe::request::{RequestError, retrying, within},
 };
 

@@ -10,13 +10,14 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Toolbox, items};
+use super::Toolbox;
 use crate::{
-    cluster::{
-        Error, Result,
-        manifest::{self, text},
+    cluster::{Error, Result},
+    model::{
+        Mismatch, ObjectId, Snapshot, counted,
+        json::{handle, has_condition, id_of, items, text},
+        with_causes,
     },
-    model::{Mismatch, ObjectId, Snapshot, counted, with_causes},
 };
 
 impl Toolbox {
@@ -27,7 +28,7 @@ impl Toolbox {
         expected: &str,
         found: impl Fn(Option<&Value>) -> Result<T, String>,
     ) -> Result<T> {
-        let id = manifest::id(object);
+        let id = id_of(object);
         let config = watcher::Config::default().fields(&format!("metadata.name={}", id.name));
         self.watch(self.api_of(object).await?, config, (&id, expected), |all| found(all.first())).await
     }
@@ -90,7 +91,7 @@ impl Toolbox {
             claim if claim["status"]["phase"] == "Bound" => Ok(text(claim, "/spec/volumeName").to_owned()),
             claim => Err(format!("phase {}", text(claim, "/status/phase"))),
         };
-        self.wait_for_object(&super::handle("v1", "PersistentVolumeClaim", claim), "it to be bound", bound).await
+        self.wait_for_object(&handle("v1", "PersistentVolumeClaim", claim), "it to be bound", bound).await
     }
 
     /// Waits until at least `count` Nodes are ready, uncordoned and without a taint that repels pods, and returns their names.
@@ -168,10 +169,6 @@ impl Toolbox {
             (error, _) => error,
         }
     }
-}
-
-pub fn has_condition(object: &Value, r#type: &str) -> bool {
-    items(object, "/status/conditions").any(|condition| condition["type"] == r#type && condition["status"] == "True")
 }
 
 pub fn rolled_out(kind: &str, workload: &Value) -> Result<(), String> {

@@ -19,10 +19,10 @@ use super::{
     revival::Launch,
 };
 use crate::{
-    cluster::manifest::{self, text},
     management::{
         Components, Doing, Logs, Result, SetupError, components::webhook_clients, logs::Origin, private_folder, write,
     },
+    model::json::{id_of, items, text},
 };
 
 /// What a pod would need, and a process does not.
@@ -101,10 +101,10 @@ impl Manager {
         );
         let mut command = Command::new(binary);
         // The last of a repeated flag wins.
-        command.args(container["args"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        command.args(items(container, "/args").filter_map(Value::as_str));
         command.args(ours.iter().filter(|(flag, _)| flags.has(flag)).map(|(flag, value)| format!("--{flag}={value}")));
-        let name = manifest::id(deployment).name;
-        let variables = container["env"].as_array().into_iter().flatten();
+        let name = id_of(deployment).name;
+        let variables = items(container, "/env");
         command.envs(
             variables.filter_map(|variable| Some((text(variable, "/name"), value_of(variable, provider, &name)?))),
         );
@@ -191,11 +191,7 @@ impl Flags {
 }
 
 fn manager_container(deployment: &Value) -> Option<&Value> {
-    deployment
-        .pointer("/spec/template/spec/containers")?
-        .as_array()?
-        .iter()
-        .find(|container| container["name"] == "manager")
+    items(deployment, "/spec/template/spec/containers").find(|container| container["name"] == "manager")
 }
 
 /// What the kubelet would give this environment variable.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{
     Simulation, View,
     machines::{is_running, is_server},
-    objects::text,
 };
+use crate::model::json::text;
 
 pub struct Bundled {
     pub etcd: &'static str,

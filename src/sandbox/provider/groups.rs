@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{
     CLUSTER_LABEL, DOMAINS, FINALIZER, Fault, SERVER_LABEL, Simulation, View, health,
     machines::{HOOK, is_running, is_server},
-    objects::{condition, is_deleting, name, text},
+    objects::{condition, is_deleting, name},
 };
-use crate::{cluster::random_suffix, management::download::digest};
+use crate::{cluster::random_suffix, management::download::digest, model::json::text};
 
 pub const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 pub const TEMPLATE_LABEL: &str = "machine-template-hash";

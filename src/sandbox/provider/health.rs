@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{
     Fault, Simulation, View,
-    objects::{condition, is_deleting, items, name, selects},
+    objects::{condition, is_deleting, name, selects},
 };
+use crate::model::json::items;
 
 const HEALTHY: &str = "HealthCheckSucceeded";
 

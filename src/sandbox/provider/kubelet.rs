@@ -6,8 +6,9 @@ use super::{
     Fault, Simulation, View,
     add_ons::is_k3s,
     machines::{is_running, is_server, provider_id},
-    objects::{condition, handle, is_deleting, name, text},
+    objects::{condition, is_deleting, name},
 };
+use crate::model::json::{handle, text};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 

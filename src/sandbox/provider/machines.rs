@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 use super::{
     Fault, SERVER_LABEL, Simulation, View,
     add_ons::{bundled, is_k3s},
-    objects::{condition, handle, is_deleting, name, text},
+    objects::{condition, is_deleting, name},
 };
-use crate::sandbox::{
-    hosts::{Host, Member},
-    switches::CUT_OFF,
+use crate::{
+    model::json::{handle, text},
+    sandbox::{
+        hosts::{Host, Member},
+        switches::CUT_OFF,
+    },
 };
 
 /// Holds a deleting server until its etcd member has been removed.

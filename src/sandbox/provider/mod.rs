@@ -16,13 +16,16 @@ use std::{
 };
 
 use kube::Client;
-use objects::{Objects, is_deleting, name, owner, text};
+use objects::{Objects, is_deleting, name, owner};
 use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Fault, endpoint::Endpoint, hosts::SharedHosts};
-use crate::management::{ApiServer, Binaries};
+use crate::{
+    management::{ApiServer, Binaries},
+    model::json::text,
+};
 
 const PASS: Duration = Duration::from_millis(60);
 const FINALIZER: &str = "cluster.x-k8s.io/sandbox";

@@ -7,9 +7,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
+use crate::model::json::{handle, text};
 
 pub fn name(object: &Value) -> &str {
     text(object, "/metadata/name")
@@ -21,11 +19,6 @@ pub fn is_deleting(object: &Value) -> bool {
 
 pub fn owner(parent: &Value) -> Value {
     json!({"apiVersion": parent["apiVersion"], "kind": parent["kind"], "name": name(parent), "uid": parent["metadata"]["uid"]})
-}
-
-/// Enough of an object to address it.
-pub fn handle(api_version: &str, kind: &str, name: &str) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
 }
 
 pub fn condition(r#type: &str, is_true: bool) -> Value {
@@ -135,10 +128,6 @@ fn unless<T>(harmless: u16, result: kube::Result<T>) -> kube::Result<()> {
         Err(kube::Error::Api(status)) if status.code == harmless => Ok(()),
         other => other.map(drop),
     }
-}
-
-pub fn items<'a>(object: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    object.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }
 
 /// By `matchLabels` alone.

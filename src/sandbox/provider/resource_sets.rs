@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Fault, Simulation, View,
-    objects::{items, selects, text},
-};
+use super::{Fault, Simulation, View, objects::selects};
+use crate::model::json::{items, text};
 
 impl Simulation {
     pub(super) async fn apply_resource_sets(&mut self, view: &View) -> kube::Result<()> {

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::{inputs::fixed, worker_group};
 use crate::{
     Cluster, Dependents, Error, Toolbox,
-    cluster::toolbox::handle,
-    model::{Check, GroupKey, Machine, Mismatch, ObjectId, Snapshot},
+    model::{Check, GroupKey, Machine, Mismatch, ObjectId, Snapshot, json::handle},
     probes::manifests::{IDLE, NAME, SELECTOR, object, pod},
     suite::{Context, Result},
 };

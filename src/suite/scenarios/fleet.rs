@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::inputs::fixed;
 use crate::{
     Cluster, Error, KindsError,
-    cluster::{patch::send, toolbox::handle},
-    model::{Mismatch, ObjectId, Snapshot},
+    cluster::patch::send,
+    model::{Mismatch, ObjectId, Snapshot, json::handle},
     probes::manifests::{IDLE, pod, workload},
     suite::{Context, Result},
 };

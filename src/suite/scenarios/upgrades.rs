@@ -13,6 +13,7 @@ use crate::{
     config::ScenarioSettings,
     model::{
         GroupKey, Mismatch, ObjectId, Version,
+        json::text,
         kinds::{self, Kind},
     },
     probes,
@@ -156,7 +157,7 @@ async fn upgrade_alone(t: Context, add_on: AddOn) -> Result<()> {
     let mut builder = t.sized(add_on.size)?;
     // Before any machine is paid for, unless a ClusterClass chooses the kind.
     for plane in builder.blueprint.plan()?.objects.iter().filter(|object| manifest::is_control_plane(object)) {
-        require_field(manifest::text(plane, "/kind"))?;
+        require_field(text(plane, "/kind"))?;
     }
     let version = builder.blueprint.size.version.clone().unwrap_or_default();
     let cluster = builder.create().await?;
