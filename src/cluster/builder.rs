@@ -131,7 +131,7 @@ impl Cluster {
         for object in plan.class {
             let served = harness.served(&object).await?;
             match harness.post(object, &served, None).await {
-                Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
+                Err(error) if error.code() == Some(409) => {}
                 created => drop(created?),
             }
         }

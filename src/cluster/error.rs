@@ -88,6 +88,11 @@ impl Error {
         if let Self::Check(failure) = self { Some(&failure.finding) } else { None }
     }
 
+    /// The HTTP status, if the API server refused a request.
+    pub(crate) fn code(&self) -> Option<u16> {
+        if let Self::Request { source, .. } = self { source.code() } else { None }
+    }
+
     pub(crate) fn is_bad_input(&self) -> bool {
         matches!(self, Self::Input(_) | Self::Version(_) | Self::Template(_) | Self::Kind(KindsError::Unknown { .. }))
     }

@@ -1,5 +1,8 @@
 //! Changes a group's spec, or the topology that generates it, and records what is now expected.
 
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
 use kube::{
     Api,
     api::{DynamicObject, Patch, PatchParams},
@@ -18,9 +21,6 @@ use crate::{
 /// The ClusterClass variables through which the Go framework sets these tags.
 const ETCD_VARIABLE: &str = "etcdImageTag";
 const COREDNS_VARIABLE: &str = "coreDNSImageTag";
-
-/// Status updates also move the Cluster's resourceVersion, so conflicts are common and brief.
-const CONFLICT_ATTEMPTS: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Change {
@@ -187,17 +187,14 @@ impl Cluster {
 
     async fn patch_topology(&self, id: &ObjectId, workers: Option<&str>, change: &Change) -> Result<DynamicObject> {
         let api = self.cluster_api();
-        for attempt in 1.. {
+        despite_conflicts(|| async {
             let mut cluster = retrying(|| api.get(&id.name)).await.map_err(Error::request(format!("read {id}")))?;
             let topology = &mut cluster.data["spec"]["topology"];
             change.edit_topology(topology, workers);
-            let patch = json!({"metadata": {"resourceVersion": cluster.metadata.resource_version}, "spec": {"topology": topology}});
-            match send(&api, id, patch).await {
-                Err(Error::Request { source, .. }) if source.code() == Some(409) && attempt < CONFLICT_ATTEMPTS => {}
-                patched => return patched,
-            }
-        }
-        unreachable!("the last attempt returns")
+            let metadata = json!({"resourceVersion": cluster.metadata.resource_version});
+            send(&api, id, json!({"metadata": metadata, "spec": {"topology": topology}})).await
+        })
+        .await
     }
 
     pub(super) fn cluster_api(&self) -> Api<DynamicObject> {
@@ -227,4 +224,11 @@ impl Cluster {
 pub async fn send(api: &Api<DynamicObject>, id: &ObjectId, patch: Value) -> Result<DynamicObject> {
     let (params, patch) = (PatchParams::default().validation_strict(), Patch::Merge(patch));
     retrying(|| api.patch(&id.name, &params, &patch)).await.map_err(Error::request(format!("patch {id}")))
+}
+
+/// Repeats a read and the patch that rests on it. Status updates move an object's resourceVersion too, so conflicts are
+/// common and brief.
+pub async fn despite_conflicts<T, F: Future<Output = Result<T>>>(read_and_patch: impl FnMut() -> F) -> Result<T> {
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(20);
+    read_and_patch.retry(at_once).when(|error| error.code() == Some(409)).await
 }

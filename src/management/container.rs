@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, future::BoxFuture};
+use async_trait::async_trait;
 use kube::{Client, config::Kubeconfig};
 use tempfile::TempDir;
 use testcontainers::{
@@ -14,13 +14,11 @@ use testcontainers::{
     core::{CgroupnsMode, ImageSelection, Mount},
     runners::AsyncRunner,
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Doing, Management, Result, Setup, SetupError, Started, connect,
     docker::{self, docker},
-    install::Installer,
-    pod_logs, private_folder, tool, write,
+    private_folder, readyz, tool, write,
 };
 use crate::{
     config::{Config, Image, Variables},
@@ -39,7 +37,6 @@ pub struct Container {
     /// There from the moment that a container may exist.
     work: Option<TempDir>,
     running: Option<ContainerAsync<GenericImage>>,
-    following: Option<AbortOnDropHandle<()>>,
 }
 
 impl Container {
@@ -53,7 +50,6 @@ impl Container {
             serves_docker_provider: docker::is_provider_in(config),
             work: None,
             running: None,
-            following: None,
         }
     }
 
@@ -93,8 +89,8 @@ impl Container {
     async fn connect(&self, kubeconfig: &std::path::Path) -> Result<Client> {
         write(kubeconfig.to_owned(), &read_kubeconfig(&self.run).await?)?;
         let client = connect(kubeconfig, None).await?;
-        let request = http::Request::get("/readyz").body(Vec::new()).expect("this is a request");
-        within(Duration::from_secs(5), client.request_text(request)).await.doing("reach its API")?;
+
+        within(Duration::from_secs(5), readyz(&client)).await.doing("reach its API")?;
         docker(&["exec", &name(&self.run), "ctr", "version"]).await?;
         Ok(client)
     }
@@ -138,57 +134,48 @@ pub async fn remove_container(run: &str) -> Result<()> {
     Ok(())
 }
 
+#[async_trait]
 impl Management for Container {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
-        async move {
-            docker::require_engine().await?;
-            let images = docker::available_images(&self.images, setup).await?;
-            (setup.remark)(format!("starting the container {} from {}", name(&self.run), self.image));
-            let folder = self.work.insert(private_folder()?).path().to_owned();
-            let (running, kubeconfig) = (self.launch().await?, folder.join("kubeconfig"));
-            self.running = Some(running);
-            let began = tokio::time::Instant::now();
-            let client = loop {
-                let error = match self.connect(&kubeconfig).await {
-                    Ok(client) => break client,
-                    Err(error) => error,
-                };
-                let running = self.running.as_ref().expect("it was just set");
-                if !running.is_running().await.doing("inspect the container")? || began.elapsed() > setup.deadline {
-                    let output = [running.stdout_to_vec().await, running.stderr_to_vec().await];
-                    let output: Vec<u8> = output.into_iter().flatten().flatten().collect();
-                    let last = tool::last_lines(&String::from_utf8_lossy(&output));
-                    return Err(SetupError(format!(
-                        "no cluster came up in {}: {error}\nits output ends:\n{last}",
-                        self.image
-                    )));
-                }
-                tokio::time::sleep(Duration::from_millis(250)).await;
+    async fn start(&mut self, setup: &Setup) -> Result<Started> {
+        let images = docker::available_images(&self.images, setup).await?;
+        (setup.remark)(format!("starting the container {} from {}", name(&self.run), self.image));
+        let folder = self.work.insert(private_folder()?).path().to_owned();
+        let (running, kubeconfig) = (self.launch().await?, folder.join("kubeconfig"));
+        self.running = Some(running);
+        let began = tokio::time::Instant::now();
+        let client = loop {
+            let error = match self.connect(&kubeconfig).await {
+                Ok(client) => break client,
+                Err(error) => error,
             };
-            if !images.is_empty() {
-                self.load(&images, &folder).await?;
+            let running = self.running.as_ref().expect("it was just set");
+            if !running.is_running().await.doing("inspect the container")? || began.elapsed() > setup.deadline {
+                let output = [running.stdout_to_vec().await, running.stderr_to_vec().await];
+                let output: Vec<u8> = output.into_iter().flatten().flatten().collect();
+                let last = tool::last_lines(&String::from_utf8_lossy(&output));
+                return Err(SetupError(format!(
+                    "no cluster came up in {}: {error}\nits output ends:\n{last}",
+                    self.image
+                )));
             }
-            self.following = Some(pod_logs::follow(client.clone(), setup.logs.clone(), false));
-            Installer::new(&client, setup.deadline).providers(setup).await?;
-            Ok(Started { client, kubeconfig, follows_logs: true })
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        };
+        if !images.is_empty() {
+            self.load(&images, &folder).await?;
         }
-        .boxed()
+        Started::with_providers(client, kubeconfig, setup).await
     }
 
-    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
-        async {
-            self.following = None;
-            match (self.running.take(), self.work.take()) {
-                (Some(running), _) => running.rm().await.doing("remove the management cluster's container"),
-                // Its start was interrupted.
-                (None, Some(_)) => remove_container(&self.run).await,
-                (None, None) => Ok(()),
-            }
+    async fn stop(&mut self) -> Result<()> {
+        match (self.running.take(), self.work.take()) {
+            (Some(running), _) => running.rm().await.doing("remove the management cluster's container"),
+            // Its start was interrupted.
+            (None, Some(_)) => remove_container(&self.run).await,
+            (None, None) => Ok(()),
         }
-        .boxed()
     }
 
-    fn keep(&mut self) -> Option<String> {
+    async fn keep(&mut self) -> Option<String> {
         // Dropping the handle would remove the container.
         std::mem::forget(self.running.take());
         let (name, kubeconfig) = (name(&self.run), self.work.take()?.keep().join("kubeconfig"));

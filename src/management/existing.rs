@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use futures::{FutureExt, future::BoxFuture};
+use async_trait::async_trait;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::{Api, Client, api::PostParams};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Doing, Management, Result, Setup, SetupError, Started, connect, install::Installer, pod_logs, private_folder,
-    read_kubeconfig, write,
+    Doing, Followed, Management, Result, Setup, SetupError, Started, connect, install::Installer, pod_logs,
+    private_folder, read_kubeconfig, write,
 };
 use crate::observe::request::within;
 
@@ -41,49 +40,46 @@ pub struct Existing {
     pub namespace: Option<String>,
     pub keeps_all_logs: bool,
     pub work: Option<TempDir>,
-    pub following: Option<AbortOnDropHandle<()>>,
 }
 
+#[async_trait]
 impl Management for Existing {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
-        async move {
-            let client = connect(&self.kubeconfig, self.context.as_deref()).await?;
-            let mut lacking = lacking_rights(&client, self.namespace.as_deref(), &IN_NAMESPACE).await?;
-            let others = [
-                self.namespace.is_none().then_some(FOR_FRESH_NAMESPACE),
-                (!setup.providers.is_empty()).then_some(FOR_INSTALLING),
-            ];
-            lacking.extend(lacking_rights(&client, None, &others.into_iter().flatten().collect::<Vec<_>>()).await?);
-            if !lacking.is_empty() {
-                return Err(SetupError(format!(
-                    "the user of {} may not {}",
-                    self.kubeconfig.display(),
-                    lacking.join(", ")
-                )));
-            }
-            let follows_logs = lacking_rights(&client, None, &FOR_LOGS).await?.is_empty();
-            if follows_logs {
-                let mut logs = setup.logs.clone();
-                logs.only_about = (!self.keeps_all_logs).then(|| setup.run.clone());
-                self.following = Some(pod_logs::follow(client.clone(), logs, true));
-            } else {
-                (setup.remark)("controllers' logs are not followed, since this user may not read every pod's".into());
-            }
-            if !setup.providers.is_empty() {
-                Installer::new(&client, setup.deadline).providers(setup).await?;
-            }
-            Ok(Started { client, kubeconfig: self.copy_for_hooks()?, follows_logs })
+    async fn start(&mut self, setup: &Setup) -> Result<Started> {
+        let client = connect(&self.kubeconfig, self.context.as_deref()).await?;
+        let mut lacking = lacking_rights(&client, self.namespace.as_deref(), &IN_NAMESPACE).await?;
+        let others = [
+            self.namespace.is_none().then_some(FOR_FRESH_NAMESPACE),
+            (!setup.providers.is_empty()).then_some(FOR_INSTALLING),
+        ];
+        lacking.extend(lacking_rights(&client, None, &others.into_iter().flatten().collect::<Vec<_>>()).await?);
+        if !lacking.is_empty() {
+            return Err(SetupError(format!(
+                "the user of {} may not {}",
+                self.kubeconfig.display(),
+                lacking.join(", ")
+            )));
         }
-        .boxed()
+        let logs = if lacking_rights(&client, None, &FOR_LOGS).await?.is_empty() {
+            let mut logs = setup.logs.clone();
+            logs.only_about = (!self.keeps_all_logs).then(|| setup.run.clone());
+            Followed::InPods { _following: pod_logs::follow(client.clone(), logs, true) }
+        } else {
+            (setup.remark)("controllers' logs are not followed, since this user may not read every pod's".into());
+            Followed::Not
+        };
+        if !setup.providers.is_empty() {
+            Installer::new(&client, setup.deadline).providers(setup).await?;
+        }
+        Ok(Started { client, kubeconfig: self.copy_for_hooks()?, logs })
     }
 
     /// Providers that were installed stay, since others may have come to rely on them.
-    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
-        (self.following, self.work) = (None, None);
-        async { Ok(()) }.boxed()
+    async fn stop(&mut self) -> Result<()> {
+        self.work = None;
+        Ok(())
     }
 
-    fn keep(&mut self) -> Option<String> {
+    async fn keep(&mut self) -> Option<String> {
         Some(format!("reach it with --kubeconfig {}", self.kubeconfig.display()))
     }
 }

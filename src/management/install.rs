@@ -1,13 +1,12 @@
 //! Creates providers' objects in an order that works, side by side where it can, and overwrites nothing.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams},
-    runtime::watcher,
 };
 use serde_json::{Value, json};
 
@@ -24,7 +23,7 @@ use crate::{
         json::{id_of, items, text},
         one_line,
     },
-    observe::{Kinds, KindsError, request::retrying},
+    observe::{Kinds, KindsError, await_object, request::retrying},
 };
 
 const CERT_MANAGER: &str = "https://github.com/cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml";
@@ -33,9 +32,9 @@ const AT_ONCE: usize = 8;
 
 /// What becomes of an object that is there already.
 #[derive(Clone, Copy)]
-enum Existing {
-    Stays,
-    IsReplaced,
+enum IfPresent {
+    Leave,
+    Replace,
 }
 
 pub struct Installer {
@@ -81,7 +80,7 @@ impl Installer {
         for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
             restarted(deployment);
         }
-        self.put(&objects, Existing::IsReplaced).await?;
+        self.put(&objects, IfPresent::Replace).await?;
         self.wait_for_deployments(&objects).await
     }
 
@@ -119,10 +118,10 @@ impl Installer {
 
     /// Every provider's definitions exist before any controller starts, so they can all start together.
     pub async fn create(&self, objects: &[Value]) -> Result<()> {
-        self.put(objects, Existing::Stays).await
+        self.put(objects, IfPresent::Leave).await
     }
 
-    async fn put(&self, objects: &[Value], existing: Existing) -> Result<()> {
+    async fn put(&self, objects: &[Value], if_present: IfPresent) -> Result<()> {
         let stage = |object: &Value| match text(object, "/kind") {
             "Namespace" | "CustomResourceDefinition" => 0,
             // A webhook that is not serving yet would refuse the objects that it is to guard.
@@ -133,23 +132,23 @@ impl Installer {
             let creations: Vec<_> = objects
                 .iter()
                 .filter(|object| stage(object) == current)
-                .map(|object| self.put_one(object, existing))
+                .map(|object| self.put_one(object, if_present))
                 .collect();
             stream::iter(creations).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         }
         Ok(())
     }
 
-    async fn put_one(&self, object: &Value, existing: Existing) -> Result<()> {
+    async fn put_one(&self, object: &Value, if_present: IfPresent) -> Result<()> {
         let id = id_of(object);
         let (api, namespaced) = self.api(object).await?;
         let mut dynamic: DynamicObject = serde_json::from_value(object.clone()).doing(format_args!("read {id}"))?;
         dynamic.metadata.namespace.take_if(|_| !namespaced);
         let (params, forced, patch) =
             (PostParams::default(), PatchParams::apply("capi-harness").force(), Patch::Apply(&dynamic));
-        let stored = match existing {
-            Existing::Stays => retrying(|| api.create(&params, &dynamic)).await,
-            Existing::IsReplaced => retrying(|| api.patch(&id.name, &forced, &patch)).await,
+        let stored = match if_present {
+            IfPresent::Leave => retrying(|| api.create(&params, &dynamic)).await,
+            IfPresent::Replace => retrying(|| api.patch(&id.name, &forced, &patch)).await,
         };
         match stored {
             Err(error) if error.code() != Some(409) => return Err(error).doing(format_args!("create {id}")),
@@ -210,19 +209,8 @@ impl Installer {
     async fn wait_until_available(&self, deployment: &Value) -> Result<()> {
         let (id, namespace) = (id_of(deployment), text(deployment, "/metadata/namespace"));
         let (api, _) = self.api(deployment).await?;
-        let available = async {
-            let mut versions = pin!(watcher::watch_object(api, &id.name));
-            while let Some(seen) = versions.next().await {
-                match seen {
-                    Ok(Some(seen)) if rolled_out("Deployment", &json!(seen)).is_ok() => {
-                        break;
-                    }
-                    Ok(_) => {}
-                    Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
-                }
-            }
-        };
-        if tokio::time::timeout(self.deadline, available).await.is_ok() {
+        let is_available = |found: Option<&Value>| rolled_out("Deployment", found.ok_or("no such object")?);
+        if await_object(api, &id.name, self.deadline, is_available).await.is_ok() {
             return Ok(());
         }
         let (pods, params) = (

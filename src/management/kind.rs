@@ -1,14 +1,11 @@
 //! A management cluster made with kind.
 
-use futures::{FutureExt, future::BoxFuture};
+use async_trait::async_trait;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Management, Result, Setup, Started, connect, docker, install::Installer, pod_logs, private_folder, tool, write,
-};
+use super::{Management, Result, Setup, Started, connect, docker, private_folder, tool, write};
 use crate::config::{Config, Image, Variables};
 
 const GET_KIND: &str = "install it from https://kind.sigs.k8s.io, or choose another management cluster";
@@ -20,7 +17,6 @@ pub struct Kind {
     needs_docker_socket: bool,
     /// There from the moment that a cluster may exist.
     work: Option<TempDir>,
-    following: Option<AbortOnDropHandle<()>>,
 }
 
 impl Kind {
@@ -34,7 +30,6 @@ impl Kind {
             ip_family: variables.non_empty("IP_FAMILY").unwrap_or("IPv4").to_lowercase(),
             needs_docker_socket: docker::is_provider_in(config),
             work: None,
-            following: None,
         }
     }
 
@@ -69,39 +64,31 @@ impl Kind {
     }
 }
 
+#[async_trait]
 impl Management for Kind {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
-        async move {
-            tool::run(Command::new("kind").arg("version"), GET_KIND).await?;
-            docker::require_engine().await?;
-            let images = docker::available_images(&self.images, setup).await?;
-            (setup.remark)(format!("creating the kind cluster {}", self.name));
-            let kubeconfig = self.create().await.map_err(docker::explain)?;
-            if !images.is_empty() {
-                let names = images.iter().map(String::as_str);
-                self.kind(&["load", "docker-image"].into_iter().chain(names).collect::<Vec<_>>()).await?;
-            }
-            let client = connect(&kubeconfig, None).await?;
-            self.following = Some(pod_logs::follow(client.clone(), setup.logs.clone(), false));
-            Installer::new(&client, setup.deadline).providers(setup).await?;
-            Ok(Started { client, kubeconfig, follows_logs: true })
+    async fn start(&mut self, setup: &Setup) -> Result<Started> {
+        tool::run(Command::new("kind").arg("version"), GET_KIND).await?;
+
+        let images = docker::available_images(&self.images, setup).await?;
+        (setup.remark)(format!("creating the kind cluster {}", self.name));
+        let kubeconfig = self.create().await.map_err(docker::explain)?;
+        if !images.is_empty() {
+            let names = images.iter().map(String::as_str);
+            self.kind(&["load", "docker-image"].into_iter().chain(names).collect::<Vec<_>>()).await?;
         }
-        .boxed()
+        let client = connect(&kubeconfig, None).await?;
+        Started::with_providers(client, kubeconfig, setup).await
     }
 
-    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
-        async {
-            self.following = None;
-            if self.work.is_some() {
-                self.kind(&["delete", "cluster"]).await?;
-            }
-            self.work = None;
-            Ok(())
+    async fn stop(&mut self) -> Result<()> {
+        if self.work.is_some() {
+            self.kind(&["delete", "cluster"]).await?;
         }
-        .boxed()
+        self.work = None;
+        Ok(())
     }
 
-    fn keep(&mut self) -> Option<String> {
+    async fn keep(&mut self) -> Option<String> {
         let name = &self.name;
         Some(format!(
             "reach it with `kind get kubeconfig --name {name}`, and remove it with `kind delete cluster --name {name}`"

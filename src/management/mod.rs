@@ -5,6 +5,7 @@ mod components;
 #[cfg(feature = "container")]
 mod container;
 mod docker;
+mod docker_hosts;
 pub(crate) mod download;
 mod existing;
 pub(crate) mod install;
@@ -23,12 +24,12 @@ use std::{
     time::Duration,
 };
 
+use async_trait::async_trait;
 pub(crate) use components::Components;
 #[cfg(feature = "container")]
 pub(crate) use container::{Container, container_kubeconfig, remove_container};
-pub(crate) use docker::DockerHosts;
+pub(crate) use docker_hosts::DockerHosts;
 pub(crate) use existing::Existing;
-use futures::future::BoxFuture;
 pub(crate) use kind::Kind;
 use kube::{
     Client,
@@ -43,6 +44,7 @@ pub(crate) use pki::Authority;
 #[cfg(feature = "sandbox")]
 pub(crate) use pki::Identity;
 use tempfile::TempDir;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{config::CertManager, model::with_causes, observe::client_for};
 
@@ -65,14 +67,15 @@ impl<T, E: std::error::Error> Doing<T> for Result<T, E> {
 }
 
 /// A management cluster with its providers. It is made inert, so that `stop` can follow any part of `start`.
+#[async_trait]
 pub(crate) trait Management: Send {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>>;
+    async fn start(&mut self, setup: &Setup) -> Result<Started>;
 
     /// Removes what `start` made.
-    fn stop(&mut self) -> BoxFuture<'_, Result<()>>;
+    async fn stop(&mut self) -> Result<()>;
 
     /// Leaves the cluster running, and says how to reach it. `None` if it cannot outlive this process.
-    fn keep(&mut self) -> Option<String>;
+    async fn keep(&mut self) -> Option<String>;
 }
 
 /// What every management cluster is given.
@@ -85,12 +88,31 @@ pub(crate) struct Setup {
     pub remark: Box<dyn Fn(String) + Send + Sync>,
 }
 
-#[derive(Clone)]
 pub(crate) struct Started {
     pub client: Client,
     pub kubeconfig: PathBuf,
-    /// Whether a crash of a provider's controller would be noticed.
-    pub follows_logs: bool,
+    pub logs: Followed,
+}
+
+/// Where the providers' logs are followed, so that a controller's crash is noticed.
+pub(crate) enum Followed {
+    Not,
+    InProcesses,
+    InPods { _following: AbortOnDropHandle<()> },
+}
+
+impl Started {
+    /// Installs the providers into a cluster that was made for this run.
+    async fn with_providers(client: Client, kubeconfig: PathBuf, setup: &Setup) -> Result<Self> {
+        let logs = Followed::InPods { _following: pod_logs::follow(client.clone(), setup.logs.clone(), false) };
+        install::Installer::new(&client, setup.deadline).providers(setup).await?;
+        Ok(Self { client, kubeconfig, logs })
+    }
+}
+
+/// Asks an API server whether it is ready.
+async fn readyz(client: &Client) -> kube::Result<String> {
+    client.request_text(http::Request::get("/readyz").body(Vec::new()).expect("this is a request")).await
 }
 
 /// A folder for keys and kubeconfigs, which only its owner can read.

@@ -22,6 +22,10 @@ pub fn id_of(object: &Value) -> ObjectId {
     ObjectId::new(text(object, "/kind"), text(object, "/metadata/name"))
 }
 
+pub fn finalizers(object: &Value) -> Vec<&str> {
+    items(object, "/metadata/finalizers").filter_map(Value::as_str).collect()
+}
+
 /// Whether it has this condition, and the condition is `True`.
 pub fn has_condition(object: &Value, r#type: &str) -> bool {
     items(object, "/status/conditions").any(|condition| condition["type"] == r#type && condition["status"] == "True")

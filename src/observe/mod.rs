@@ -1,5 +1,6 @@
 //! Watches and samples in, records out. Also the trace's writer and reader.
 
+mod awaiting;
 mod etcd;
 mod kinds;
 mod observer;
@@ -12,6 +13,7 @@ mod trim;
 mod watch;
 mod workload;
 
+pub use awaiting::{await_object, await_objects};
 #[cfg(all(test, feature = "local"))]
 pub use etcd::read_directly;
 pub use kinds::{Kinds, KindsError, Served};

@@ -21,8 +21,8 @@ mod switches;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
+use async_trait::async_trait;
 pub use fault::Fault;
-use futures::{FutureExt, future::BoxFuture};
 use kube::Client;
 use serde_json::Value;
 pub(crate) use switches::Switches;
@@ -32,7 +32,7 @@ use crate::{
     Config, Harness,
     config::{ScenarioSettings, TextSource},
     management::{
-        ApiServer, Binaries, Management, Setup, SetupError, Started,
+        ApiServer, Binaries, Followed, Management, Setup, SetupError, Started,
         install::{Installer, schemaless_definition},
     },
 };
@@ -213,26 +213,26 @@ impl Site {
     }
 }
 
+#[async_trait]
 impl Management for Site {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started, SetupError>> {
-        async move {
-            self.fault.into_iter().for_each(|fault| (setup.remark)(format!("its provider has the fault {fault}")));
-            let sandbox =
-                self.sandbox.insert(Sandbox::start_with(Binaries::get(&*setup.remark).await?, self.fault).await?);
-            Ok(Started {
-                client: sandbox.client().clone(),
-                kubeconfig: sandbox.kubeconfig().to_owned(),
-                follows_logs: false,
-            })
+    async fn start(&mut self, setup: &Setup) -> Result<Started, SetupError> {
+        self.fault.into_iter().for_each(|fault| (setup.remark)(format!("its provider has the fault {fault}")));
+        let sandbox = self.sandbox.insert(Sandbox::start_with(Binaries::get(&*setup.remark).await?, self.fault).await?);
+        Ok(Started {
+            client: sandbox.client().clone(),
+            kubeconfig: sandbox.kubeconfig().to_owned(),
+            logs: Followed::Not,
+        })
+    }
+
+    async fn stop(&mut self) -> Result<(), SetupError> {
+        if let Some(sandbox) = self.sandbox.take() {
+            sandbox.stop().await;
         }
-        .boxed()
+        Ok(())
     }
 
-    fn stop(&mut self) -> BoxFuture<'_, Result<(), SetupError>> {
-        futures::future::OptionFuture::from(self.sandbox.take().map(Sandbox::stop)).map(|_| Ok(())).boxed()
-    }
-
-    fn keep(&mut self) -> Option<String> {
+    async fn keep(&mut self) -> Option<String> {
         None
     }
 }

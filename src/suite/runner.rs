@@ -197,7 +197,7 @@ impl Run<'_> {
         kubeconfig: Option<&Path>,
     ) -> Result<(), Stop> {
         let clean = format!("`capi-harness clean --run {}`", ledger.entry.run);
-        match self.runtime.block_on(async { management.keep() }) {
+        match self.runtime.block_on(management.keep()) {
             Some(how) if as_asked => {
                 self.outputs.remark(format!("the management cluster is kept, as asked; {how}; {clean} removes it all"));
                 ledger.enter(Phase::Kept)

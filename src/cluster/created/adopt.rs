@@ -70,11 +70,7 @@ impl Harness {
         let lists = kinds.iter().map(|served| async {
             match self.find(served, namespace, &params, |_| true).await {
                 // What this user may not list, its run could hardly create. Clusters are too costly to guess about.
-                Err(Error::Request { source, .. })
-                    if source.code() == Some(403) && served.resource.kind != "Cluster" =>
-                {
-                    Ok(Vec::new())
-                }
+                Err(error) if error.code() == Some(403) && served.resource.kind != "Cluster" => Ok(Vec::new()),
                 found => found,
             }
         });

@@ -16,10 +16,10 @@ use super::{Error, Harness, Result, manifest, random_suffix};
 use crate::{
     model::{
         CLUSTER_NAME_LABEL, ObjectId, RUN_LABEL,
-        json::{id_of, text},
+        json::{finalizers, id_of, text},
     },
     observe::{
-        Served,
+        Served, await_object,
         request::{RequestError, retrying},
     },
 };
@@ -172,32 +172,25 @@ impl Created {
 
     async fn delete(&self, uid: String, deadline: Duration) -> Result<()> {
         let action = format!("delete {}", self.id);
-        let Some(held) = delete_exactly(&self.api, &self.id.name, &uid).await.map_err(Error::request(&action))? else {
+        if !delete_exactly(&self.api, &self.id.name, &uid).await.map_err(Error::request(&action))? {
             return Ok(());
+        }
+        let is_gone = |found: Option<&Value>| match found.filter(|found| found["metadata"]["uid"] == uid) {
+            Some(held) => Err(format!("it is still held by the finalizer {}", finalizers(held).join(", "))),
+            None => Ok(()),
         };
-        let gone = async {
-            let is_deleted = || kube::runtime::conditions::is_deleted(&uid);
-            while kube::runtime::wait::await_condition(self.api.clone(), &self.id.name, is_deleted()).await.is_err() {
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-        };
-        let reason = format!("it is still held by the finalizer {}", held.finalizers().join(", "));
-        let timed_out = |_| Error::Request { action, source: RequestError::Unanswered(reason) };
-        tokio::time::timeout(deadline, gone).await.map_err(timed_out)
+        let waited = await_object(self.api.clone(), &self.id.name, deadline, is_gone).await;
+        waited.map_err(|seen| Error::Request { action, source: RequestError::Unanswered(seen) })
     }
 }
 
-/// Deletes the object with this UID and no namesake. Returns it if finalizers hold it.
-pub async fn delete_exactly(
-    api: &Api<DynamicObject>,
-    name: &str,
-    uid: &str,
-) -> Result<Option<DynamicObject>, RequestError> {
+/// Deletes the object with this UID and no namesake. Returns whether finalizers hold it.
+pub async fn delete_exactly(api: &Api<DynamicObject>, name: &str, uid: &str) -> Result<bool, RequestError> {
     let params =
         DeleteParams::background().preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
     match retrying(|| api.delete(name, &params)).await {
-        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(None),
-        answer => Ok(answer?.left().filter(|object| !object.finalizers().is_empty())),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+        answer => Ok(answer?.left().is_some_and(|object| !object.finalizers().is_empty())),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Error, Result, manifest::is_dns_label, random_suffix},
     model::{
         RUN_LABEL,
-        json::{handle, items, text},
+        json::{finalizers, handle, items, text},
     },
 };
 
@@ -50,7 +50,7 @@ pub fn what_holds(object: &Value) -> String {
         |condition: &&Value| condition["status"] == "True" && text(condition, "/type").starts_with("Namespace");
     let causes: Vec<_> =
         items(object, "/status/conditions").filter(is_cause).map(|cause| text(cause, "/message")).collect();
-    let finalizers: Vec<_> = items(object, "/metadata/finalizers").filter_map(Value::as_str).collect();
+    let finalizers = finalizers(object);
     match () {
         () if !causes.is_empty() => causes.join("; "),
         () if !finalizers.is_empty() => format!("it held by the finalizer {}", finalizers.join(", ")),

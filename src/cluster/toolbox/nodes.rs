@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Toolbox;
 use crate::{
-    cluster::{Error, Infrastructure, Result},
+    cluster::{Error, Infrastructure, Result, patch::despite_conflicts},
     model::{Machine, ObjectId, Pod, Snapshot, json::items},
     observe::request::{retrying, within},
 };
@@ -77,17 +77,15 @@ impl Toolbox {
         (field, name): (&str, &str),
         entry: Option<Value>,
     ) -> Result<()> {
-        loop {
+        despite_conflicts(|| async {
             let stored = self.get("v1", "Node", node).await?;
             let entries: Vec<_> =
                 items(&stored, &format!("/{part}/{list}")).filter(|other| other[field] != name).chain(&entry).collect();
             let patch =
                 json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, part: {list: entries}});
-            match self.patch_node(node, patch).await {
-                Err(Error::Request { source, .. }) if source.code() == Some(409) => {}
-                patched => return patched,
-            }
-        }
+            self.patch_node(node, patch).await
+        })
+        .await
     }
 
     async fn patch_node(&self, node: &str, patch: Value) -> Result<()> {

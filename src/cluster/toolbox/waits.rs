@@ -1,14 +1,7 @@
 //! Waits for workloads. Each runs on a watch, and fails with what it last saw.
 
-use std::{pin::pin, time::Duration};
-
-use futures::StreamExt;
-use kube::{
-    Api,
-    api::DynamicObject,
-    runtime::{reflector, watcher},
-};
-use serde_json::{Value, json};
+use kube::runtime::watcher;
+use serde_json::Value;
 
 use super::Toolbox;
 use crate::{
@@ -16,8 +9,8 @@ use crate::{
     model::{
         Mismatch, ObjectId, Snapshot, counted,
         json::{handle, has_condition, id_of, items, text},
-        with_causes,
     },
+    observe::{await_object, await_objects},
 };
 
 impl Toolbox {
@@ -29,8 +22,8 @@ impl Toolbox {
         found: impl Fn(Option<&Value>) -> Result<T, String>,
     ) -> Result<T> {
         let id = id_of(object);
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", id.name));
-        self.watch(self.api_of(object).await?, config, (&id, expected), |all| found(all.first())).await
+        let waited = await_object(self.api_of(object).await?, &id.name, self.deadline, found).await;
+        waited.map_err(|seen| self.unmet((&id, expected), &seen))
     }
 
     /// Waits until exactly `count` pods match a label selector and all are ready, and returns their names.
@@ -52,11 +45,9 @@ impl Toolbox {
             }
         };
         let (api, config) = (self.api("v1", "Pod").await?, watcher::Config::default().labels(selector));
-        let mut names = self
-            .watch(api, config, (&id, &expected), |pods| {
-                self.cluster.recorder().read(|judge| ready(judge.snapshot(), pods))
-            })
-            .await?;
+        let are_ready = |pods: &[Value]| self.cluster.recorder().read(|judge| ready(judge.snapshot(), pods));
+        let waited = await_objects(api, config, self.deadline, are_ready).await;
+        let mut names = waited.map_err(|seen| self.unmet((&id, &expected), &seen))?;
         names.sort();
         Ok(names)
     }
@@ -82,7 +73,8 @@ impl Toolbox {
                 .collect();
             if ready.len() >= count { Ok(()) } else { Err(ready.len().to_string()) }
         };
-        self.watch(api, config, (&ObjectId::new("Service", service), &counted(count, "ready endpoint")), enough).await
+        let (id, expected) = (ObjectId::new("Service", service), counted(count, "ready endpoint"));
+        await_objects(api, config, self.deadline, enough).await.map_err(|seen| self.unmet((&id, &expected), &seen))
     }
 
     /// Waits until a PersistentVolumeClaim is bound, and returns the name of its volume.
@@ -119,36 +111,6 @@ impl Toolbox {
             true => None,
             false => found(judge.snapshot()).map_err(|seen| last = seen).ok(),
         });
-        let waited = tokio::time::timeout(self.deadline, waited).await;
-        waited.map_err(|_| self.unmet(subject, &last))
-    }
-
-    async fn watch<T>(
-        &self,
-        api: Api<DynamicObject>,
-        config: watcher::Config,
-        subject: (&ObjectId, &str),
-        found: impl Fn(&[Value]) -> Result<T, String>,
-    ) -> Result<T> {
-        // The store only needs some type, since it holds one kind.
-        let writer = reflector::store::Writer::new(self.cluster.observer().target.core(&subject.0.kind));
-        let (store, mut last) = (writer.as_reader(), "no answer from the API".to_owned());
-        let waited = async {
-            let mut events = pin!(reflector(writer, watcher(api, config)));
-            loop {
-                match events.next().await.expect("a watcher does not end") {
-                    Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}
-                    Ok(_) => match found(&store.state().iter().map(|object| json!(**object)).collect::<Vec<_>>()) {
-                        Ok(value) => return value,
-                        Err(seen) => last = seen,
-                    },
-                    Err(error) => {
-                        last = with_causes(&error);
-                        tokio::time::sleep(Duration::from_millis(250)).await;
-                    }
-                }
-            }
-        };
         let waited = tokio::time::timeout(self.deadline, waited).await;
         waited.map_err(|_| self.unmet(subject, &last))
     }

@@ -19,7 +19,7 @@ use super::{
     revival::{Launch, Recipe},
 };
 use crate::{
-    management::{Doing, Result, SetupError, connect, download, private_folder, tool, write},
+    management::{Doing, Result, SetupError, connect, download, private_folder, readyz, tool, write},
     observe::request::within,
 };
 
@@ -123,8 +123,7 @@ impl ApiServer {
     async fn wait_until_ready(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
-            let request = http::Request::get("/readyz").body(Vec::new()).expect("this is a request");
-            let Err(error) = within(Duration::from_secs(5), self.client.request_text(request)).await else {
+            let Err(error) = within(Duration::from_secs(5), readyz(&self.client)).await else {
                 return Ok(());
             };
             let (program, state) = match (self.etcd.exit_status(), self.server.exit_status()) {

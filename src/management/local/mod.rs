@@ -9,15 +9,13 @@ mod revival;
 use std::{collections::BTreeMap, path::PathBuf};
 
 pub use api_server::{ApiServer, kubeconfig};
+use async_trait::async_trait;
 pub use binaries::Binaries;
-use futures::{
-    FutureExt,
-    future::{BoxFuture, try_join_all},
-};
+use futures::future::try_join_all;
 use manager::{Manager, Running};
 
 use super::{
-    Authority, Management, Result, Setup, Started,
+    Authority, Followed, Management, Result, Setup, Started,
     install::{Installer, inventory_definition},
 };
 
@@ -34,49 +32,43 @@ impl Local {
     }
 }
 
+#[async_trait]
 impl Management for Local {
-    fn start<'a>(&'a mut self, setup: &'a Setup) -> BoxFuture<'a, Result<Started>> {
-        async move {
-            let (binaries, authority) = (Binaries::get(&*setup.remark).await?, Authority::new()?);
-            let prepare = |provider| Manager::prepare(provider, self.binaries.get(&provider.label), &authority);
-            let prepared = try_join_all(setup.providers.iter().map(prepare).collect::<Vec<_>>());
-            let (server, prepared) = tokio::try_join!(ApiServer::start_with(&binaries), prepared)?;
-            let server = self.server.insert(server);
-            let (managers, objects): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
-            let objects: Vec<_> = objects.into_iter().flatten().chain([inventory_definition()]).collect();
-            Installer::new(server.client(), setup.deadline).create(&objects).await?;
-            for manager in managers.into_iter().flatten() {
-                self.managers.push(manager.start(server.kubeconfig(), &setup.logs).await?);
-            }
-            try_join_all(self.managers.iter_mut().map(|manager| manager.ready(setup.deadline)).collect::<Vec<_>>())
-                .await?;
-            // Only now, since the garbage collector lists every kind at its start, some through the webhooks.
-            server.start_controllers(&[]).await?;
-            server.recipe(self.managers.iter().map(Running::launch).collect()).save(&tempfile::env::temp_dir())?;
-            Ok(Started {
-                client: server.client().clone(),
-                kubeconfig: server.kubeconfig().to_owned(),
-                follows_logs: true,
-            })
+    async fn start(&mut self, setup: &Setup) -> Result<Started> {
+        let (binaries, authority) = (Binaries::get(&*setup.remark).await?, Authority::new()?);
+        let prepare = |provider| Manager::prepare(provider, self.binaries.get(&provider.label), &authority);
+        let prepared = try_join_all(setup.providers.iter().map(prepare).collect::<Vec<_>>());
+        let (server, prepared) = tokio::try_join!(ApiServer::start_with(&binaries), prepared)?;
+        let server = self.server.insert(server);
+        let (managers, objects): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
+        let objects: Vec<_> = objects.into_iter().flatten().chain([inventory_definition()]).collect();
+        Installer::new(server.client(), setup.deadline).create(&objects).await?;
+        for manager in managers.into_iter().flatten() {
+            self.managers.push(manager.start(server.kubeconfig(), &setup.logs).await?);
         }
-        .boxed()
+        try_join_all(self.managers.iter_mut().map(|manager| manager.ready(setup.deadline)).collect::<Vec<_>>()).await?;
+        // Only now, since the garbage collector lists every kind at its start, some through the webhooks.
+        server.start_controllers(&[]).await?;
+        server.recipe(self.managers.iter().map(Running::launch).collect()).save(&tempfile::env::temp_dir())?;
+        Ok(Started {
+            client: server.client().clone(),
+            kubeconfig: server.kubeconfig().to_owned(),
+            logs: Followed::InProcesses,
+        })
     }
 
-    fn stop(&mut self) -> BoxFuture<'_, Result<()>> {
-        async {
-            for manager in self.managers.drain(..) {
-                manager.stop().await;
-            }
-            if let Some(server) = self.server.take() {
-                server.stop().await;
-            }
-            Ok(())
+    async fn stop(&mut self) -> Result<()> {
+        for manager in self.managers.drain(..) {
+            manager.stop().await;
         }
-        .boxed()
+        if let Some(server) = self.server.take() {
+            server.stop().await;
+        }
+        Ok(())
     }
 
     /// These processes die with this one, so others take their place.
-    fn keep(&mut self) -> Option<String> {
+    async fn keep(&mut self) -> Option<String> {
         self.server.as_mut()?.keep_files();
         self.managers.iter_mut().for_each(Running::keep_files);
         let work = tempfile::env::temp_dir();
@@ -84,7 +76,7 @@ impl Management for Local {
             self.stop().await?;
             Self::revive(&work).await
         };
-        match tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(restart)) {
+        match restart.await {
             Ok(kubeconfig) => Some(format!("reach it with --kubeconfig {}", kubeconfig?.display())),
             Err(error) => Some(format!("its data is in {}, though it does not run: {error}", work.display())),
         }

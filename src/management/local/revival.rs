@@ -20,7 +20,7 @@ use tokio::net::TcpStream;
 
 use super::{Local, process::PidFile};
 use crate::{
-    management::{Doing, Result, connect, write},
+    management::{Doing, Result, connect, readyz, write},
     observe::request::retrying,
 };
 
@@ -93,8 +93,7 @@ impl Local {
         let recipe: Recipe = serde_json::from_slice(&std::fs::read(&path).doing(&action)?).doing(&action)?;
         recipe.servers.iter().try_for_each(|launch| launch.detach(work, false))?;
         let client = connect(&recipe.kubeconfig, None).await?;
-        let ready = || client.request_text(http::Request::get("/readyz").body(Vec::new()).expect("this is a request"));
-        retrying(ready).await.doing("start the local management cluster again")?;
+        retrying(|| readyz(&client)).await.doing("start the local management cluster again")?;
         recipe.managers.iter().try_for_each(|(launch, _)| launch.detach(work, true))?;
         for port in recipe.managers.iter().filter_map(|(_, port)| *port) {
             let serves = async {
@@ -112,7 +111,8 @@ impl Local {
 
     /// Ends the processes that still hold their files in this working folder, and waits until they are gone.
     pub async fn end_processes(work: &Path) -> Result<()> {
-        for (file, pid) in PidFile::held_in(work).doing(format_args!("read {}", work.display()))? {
+        let held = PidFile::held_in(work).doing(format_args!("read {}", work.display()))?;
+        for (file, pid) in held {
             // It may have ended just now.
             let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
             let gone = async {

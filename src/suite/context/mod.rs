@@ -4,6 +4,8 @@ use std::{ops::Deref, sync::Arc};
 
 use parking_lot::Mutex;
 
+use crate::management::Followed;
+
 mod controllers;
 
 use controllers::Controllers;
@@ -58,7 +60,7 @@ impl Stage {
             (plan.variables(scenario), plan.flavor(scenario), plan.config.templates.clone());
         (harness.hooks, harness.customs) = (plan.suite.hooks.clone(), plan.suite.customs.clone());
         (harness.redactor, harness.run, harness.clusters) = (plan.redactor.clone(), plan.run.clone(), Some(clusters));
-        harness.crashes = self.management.follows_logs.then(|| self.crashes.clone());
+        harness.crashes = (!matches!(self.management.logs, Followed::Not)).then(|| self.crashes.clone());
         harness.tunnel_image = settings.tunnel_image.clone().unwrap_or(harness.tunnel_image);
         for (hook, command) in &settings.hooks {
             let command = CommandHook {
