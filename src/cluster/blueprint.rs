@@ -35,7 +35,7 @@ pub enum Source {
 }
 
 /// A rendered and checked template.
-pub struct Plan {
+pub struct Rendered {
     /// From the ClusterClass's own file. Other clusters may share these.
     pub class: Vec<Value>,
     pub objects: Vec<Value>,
@@ -43,7 +43,7 @@ pub struct Plan {
 }
 
 impl Blueprint {
-    pub fn plan(&mut self) -> Result<Plan> {
+    pub fn render(&mut self) -> Result<Rendered> {
         manifest::require_cluster_name(&self.name)?;
         let variables = self.variables()?;
         let templates = &mut self.templates;
@@ -58,7 +58,7 @@ impl Blueprint {
             }
         };
         let origin = template.origin().to_owned();
-        let objects = self.render(template, &variables)?;
+        let objects = self.objects_of(template, &variables)?;
         let clusters: Vec<_> = objects.iter().filter(|object| manifest::is_core(object, "Cluster")).collect();
         let [cluster] = clusters[..] else {
             return Err(TemplateError::malformed(
@@ -71,11 +71,11 @@ impl Blueprint {
             ["/spec/topology/classRef/name", "/spec/topology/class"].map(|path| text(cluster, path)).concat();
         let has_class = objects.iter().any(|object| manifest::is_core(object, "ClusterClass"));
         let class = match self.templates.class(&class_name)?.filter(|_| !has_class) {
-            Some(class) => self.render(class, &variables)?,
+            Some(class) => self.objects_of(class, &variables)?,
             None => Vec::new(),
         };
         self.require_as_asked(&origin, cluster, &objects)?;
-        Ok(Plan { class, cluster: cluster.clone(), objects })
+        Ok(Rendered { class, cluster: cluster.clone(), objects })
     }
 
     fn variables(&self) -> Result<Variables> {
@@ -97,7 +97,7 @@ impl Blueprint {
         Ok(variables)
     }
 
-    fn render(&self, template: Template, variables: &Variables) -> Result<Vec<Value>> {
+    fn objects_of(&self, template: Template, variables: &Variables) -> Result<Vec<Value>> {
         let template = self.templates.fill(template)?;
         let mut objects = template.render(variables)?;
         template.find_credentials(variables, &objects, &self.redactor);

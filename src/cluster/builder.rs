@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     Cluster, Error, Harness, Result,
-    blueprint::{Blueprint, Plan, Size, Source},
+    blueprint::{Blueprint, Rendered, Size, Source},
     handle::Access,
     manifest, random_suffix,
 };
@@ -93,23 +93,23 @@ impl ClusterBuilder {
     /// Bad input is refused before anything is created. After any other error, what was created stays
     /// until [`Harness::teardown`].
     pub async fn create(self) -> Result<Cluster> {
-        let (cluster, plan) = self.attach().await?;
+        let (cluster, rendered) = self.attach().await?;
         let create = async {
-            cluster.create_objects(plan).await?;
+            cluster.create_objects(rendered).await?;
             tokio::try_join!(cluster.when_api_answers(), cluster.settle(cluster.harness().deadlines.create)).map(drop)
         };
         cluster.step(format!("create {}", cluster.name()), create).await?;
         Ok(cluster)
     }
 
-    async fn attach(mut self) -> Result<(Cluster, Plan)> {
-        let plan = self.blueprint.plan()?;
-        for object in plan.class.iter().chain(&plan.objects) {
+    async fn attach(mut self) -> Result<(Cluster, Rendered)> {
+        let rendered = self.blueprint.render()?;
+        for object in rendered.class.iter().chain(&rendered.objects) {
             self.harness.served(object).await?;
         }
-        let (name, api_version) = (text(&plan.cluster, "/metadata/name"), text(&plan.cluster, "/apiVersion"));
+        let (name, api_version) = (text(&rendered.cluster, "/metadata/name"), text(&rendered.cluster, "/apiVersion"));
         // Observing a namesake would already add pods to a cluster that is not ours.
-        let api = self.harness.served(&plan.cluster).await?.api(&self.harness.client, &self.harness.namespace);
+        let api = self.harness.served(&rendered.cluster).await?.api(&self.harness.client, &self.harness.namespace);
         if retrying(|| api.get_metadata_opt(name))
             .await
             .map_err(Error::request(format!("read Cluster {name}")))?
@@ -120,22 +120,22 @@ impl ClusterBuilder {
                 self.harness.namespace
             )));
         }
-        Ok((Cluster::attach(self.harness, name, api_version, Access::Owner)?, plan))
+        Ok((Cluster::attach(self.harness, name, api_version, Access::Owner)?, rendered))
     }
 }
 
 impl Cluster {
-    async fn create_objects(&self, plan: Plan) -> Result<()> {
+    async fn create_objects(&self, rendered: Rendered) -> Result<()> {
         let harness = self.harness();
         self.run_hook(Hook::BeforeApply).await?;
-        for object in plan.class {
+        for object in rendered.class {
             let served = harness.served(&object).await?;
             match harness.post(object, &served, None).await {
                 Err(error) if error.code() == Some(409) => {}
                 created => drop(created?),
             }
         }
-        for object in plan.objects {
+        for object in rendered.objects {
             if manifest::is_core(&object, "MachineDeployment") {
                 // A wait must not pass on a list that does not show it yet.
                 self.note(Note::Expect(Expectation::nothing_of(GroupKey::Workers(id_of(&object).name))));

@@ -90,23 +90,3 @@ pub fn require_second_server(plane: &Group) -> Result<()> {
         false => Ok(()),
     }
 }
-
-impl Cluster {
-    /// A snapshot that holds the Cluster and its control plane, from watches that are delivering.
-    pub(crate) async fn observed(&self) -> Result<Snapshot> {
-        self.wait_for_goal(Check::ControlPlane, self.harness().deadlines.create, |judge| {
-            goals::control_plane_exists(judge.snapshot())
-        })
-        .await?;
-        Ok(self.snapshot())
-    }
-
-    pub(crate) fn group<'a>(&self, snapshot: &'a Snapshot, key: &GroupKey) -> Result<&'a Group> {
-        snapshot.groups.get(key).ok_or_else(|| {
-            Error::Input(match key {
-                GroupKey::ControlPlane => format!("Cluster {} has no control plane", self.name()),
-                GroupKey::Workers(name) => format!("Cluster {} has no MachineDeployment {name:?}", self.name()),
-            })
-        })
-    }
-}

@@ -19,7 +19,7 @@ impl Cluster {
     /// Deletes the cluster, and waits until nothing of it is left: its Machines, its infrastructure and
     /// bootstrap objects, its Secrets, and whatever else came from its template.
     ///
-    /// Under `SKIP_RESOURCE_CLEANUP` it deletes nothing.
+    /// In a suite that runs with `--keep` or `SKIP_RESOURCE_CLEANUP`, it deletes nothing.
     ///
     /// # Errors
     /// Also if an invariant was violated since the last operation. The cluster is deleted all the same.

@@ -11,7 +11,10 @@ use tokio::{task::JoinSet, time::Instant};
 use super::{ControlPlane, Crashes, Error, Harness, HookContext, Result, Workers};
 use crate::{
     checks::{Judge, goals},
-    model::{Check, Event, FORMAT, Header, Hook, Judgement, Note, Side, Snapshot, Version, with_causes},
+    model::{
+        Check, Event, FORMAT, Group, GroupKey, Header, Hook, Judgement, Note, ObjectId, Side, Snapshot, Version,
+        with_causes,
+    },
     observe::{Observer, Recorder, Target, TraceWriter},
 };
 
@@ -131,6 +134,19 @@ impl Cluster {
             self.emit(Event::Remark(problem));
         }
         trace_failure.map_or(Ok(judgement), |problem| Err(Error::Trace(problem)))
+    }
+
+    pub(crate) fn id(&self) -> ObjectId {
+        ObjectId::new("Cluster", self.name())
+    }
+
+    pub(crate) fn group<'a>(&self, snapshot: &'a Snapshot, key: &GroupKey) -> Result<&'a Group> {
+        snapshot.groups.get(key).ok_or_else(|| {
+            Error::Input(match key {
+                GroupKey::ControlPlane => format!("Cluster {} has no control plane", self.name()),
+                GroupKey::Workers(name) => format!("Cluster {} has no MachineDeployment {name:?}", self.name()),
+            })
+        })
     }
 
     pub(super) fn is_owner(&self) -> bool {

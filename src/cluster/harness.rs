@@ -10,7 +10,7 @@ use super::{Cluster, ClusterBuilder, HookContext, Hooks, Infrastructure, created
 use crate::{
     checks::Custom,
     config::{Deadlines, Templates, Variables},
-    model::{Check, Event, Events, Hook, Limits, Mismatch, ObjectId, Redactor, Snapshot},
+    model::{Check, Event, Events, Hook, Limits, Mismatch, Redactor, Snapshot},
     observe::{Feeds, Kinds},
 };
 
@@ -207,12 +207,9 @@ impl Harness {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name)
     }
-}
 
-impl Harness {
-    /// Deletes one object that this harness created, and waits until it is gone.
-    pub(crate) async fn delete_object(&self, id: &ObjectId) -> super::Result<()> {
-        self.delete_created(|created| created.id == *id && created.namespace == self.namespace).await
+    pub(crate) fn remark(&self, remark: String) {
+        (self.events)(&Event::Remark(remark));
     }
 }
 

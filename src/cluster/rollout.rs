@@ -48,7 +48,7 @@ impl Cluster {
         let before = self.recorder().read(Judge::machines_seen);
         let value = operation.await?;
         let created = self.recorder().read(Judge::machines_seen) - before;
-        let id = crate::model::ObjectId::new("Cluster", self.name());
+        let id = self.id();
         let as_many = |_: &_| {
             if created == count { Ok(()) } else { Err(Mismatch::new(&id, counted(count, "new Machine"), created)) }
         };

@@ -42,6 +42,15 @@ impl Cluster {
         Ok(())
     }
 
+    /// A snapshot that holds the Cluster and its control plane, from watches that are delivering.
+    pub(crate) async fn observed(&self) -> Result<Snapshot> {
+        self.wait_for_goal(Check::ControlPlane, self.harness().deadlines.create, |judge| {
+            goals::control_plane_exists(judge.snapshot())
+        })
+        .await?;
+        Ok(self.snapshot())
+    }
+
     pub(super) async fn wait_for_goal(
         &self,
         check: Check,

@@ -128,9 +128,7 @@ impl Mismatch {
     pub fn new(object: &ObjectId, expected: impl fmt::Display, seen: impl fmt::Display) -> Self {
         Self { object: object.clone(), expected: one_line(&expected.to_string()), seen: one_line(&seen.to_string()) }
     }
-}
 
-impl Mismatch {
     pub(crate) fn because(self, cause: impl fmt::Display) -> Self {
         Self::new(&self.object, &self.expected, format!("{} ({cause})", self.seen))
     }

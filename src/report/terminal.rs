@@ -3,6 +3,7 @@
 use std::{
     fmt::Write as _,
     io::Write as _,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -10,8 +11,8 @@ use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use super::{Outcome, Report, duration};
-use crate::model::{CheckResult, Event, Judgement, Redactor, Status, counted};
+use super::{Outcome, Report, ScenarioReport, duration};
+use crate::model::{CheckResult, Event, Events, Judgement, Redactor, Status, counted};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -49,6 +50,14 @@ impl Progress {
         let awaited =
             if prefix.is_empty() { ProgressBar::new_spinner().with_style(style) } else { ProgressBar::hidden() };
         Self { prefix, started: Instant::now(), last_line: Instant::now().into(), awaited, redactor }
+    }
+
+    /// A listener that shows each event, and records it in a scenario's report.
+    pub fn also_into(self, report: Arc<Mutex<ScenarioReport>>) -> Events {
+        Arc::new(move |event| {
+            self.show(event);
+            report.lock().record(event);
+        })
     }
 
     pub fn show(&self, event: &Event) {

@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
-    core::v1::{Event as KubeEvent, Node, Pod, Secret, Service},
+    core::v1::{Event, Node, Pod, Secret, Service},
     policy::v1::PodDisruptionBudget,
 };
 use kube::{
@@ -28,7 +28,7 @@ use crate::{
     Cluster, Harness,
     config::yaml,
     model::{
-        CLUSTER_NAME_LABEL, Event, RUN_LABEL, file_name,
+        CLUSTER_NAME_LABEL, RUN_LABEL, file_name,
         json::{has_condition, items, text},
     },
     observe::request::within,
@@ -98,15 +98,15 @@ impl Evidence {
         };
         let bounded = tokio::time::timeout(COLLECTION, learn_and_collect);
         if !matches!(self.signals.evidence_over.run_until_cancelled(bounded).await, Some(Ok(()))) {
-            self.remark("the evidence is incomplete, since its time was up".into());
+            self.harness.remark("the evidence is incomplete, since its time was up".into());
         }
     }
 
     async fn management(&self, clusters: &[Cluster], subfolder: &str) {
-        let mut kinds = vec![erase::<Secret>(), erase::<Pod>(), erase::<KubeEvent>()];
+        let mut kinds = vec![erase::<Secret>(), erase::<Pod>(), erase::<Event>()];
         match self.harness.kinds_in(|group| group.ends_with("cluster.x-k8s.io")).await {
             Ok(found) => kinds.extend(found.into_iter().filter(|one| one.namespaced).map(|one| one.resource)),
-            Err(error) => self.remark(format!("the evidence lacks Cluster API's objects: {error:?}")),
+            Err(error) => self.harness.remark(format!("the evidence lacks Cluster API's objects: {error:?}")),
         }
         let (client, folder) = (self.harness.client(), self.folder.join("bootstrap"));
         let (mut objects, unread) = list(client, Some(&self.harness.namespace), &kinds).await;
@@ -134,7 +134,7 @@ impl Evidence {
         let Some((client, _)) = cluster.observer().workload().filter(|_| !is_deleting) else { return };
         let controllers = [erase::<Deployment>(), erase::<DaemonSet>(), erase::<StatefulSet>()];
         let others =
-            [erase::<Node>(), erase::<Pod>(), erase::<KubeEvent>(), erase::<Service>(), erase::<PodDisruptionBudget>()];
+            [erase::<Node>(), erase::<Pod>(), erase::<Event>(), erase::<Service>(), erase::<PodDisruptionBudget>()];
         let (objects, unread) = list(&client, None, &[&others[..], &controllers].concat()).await;
         self.save(&client, &self.folder.join(cluster.name()), "resources", objects, unread).await;
     }
@@ -153,7 +153,7 @@ impl Evidence {
         let logs: Vec<_> = futures::stream::iter(logs).buffer_unordered(LOGS_AT_ONCE).collect().await;
         let failure = [written].into_iter().chain(logs).find_map(Result::err).map(|error| format!("{error:#}"));
         for problem in unread.into_iter().chain(failure) {
-            self.remark(format!("the evidence in {} is incomplete: {problem}", folder.display()));
+            self.harness.remark(format!("the evidence in {} is incomplete: {problem}", folder.display()));
         }
     }
 
@@ -174,10 +174,6 @@ impl Evidence {
             }
         }
         Ok(())
-    }
-
-    fn remark(&self, remark: String) {
-        (self.harness.events)(&Event::Remark(remark));
     }
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Scenario,
+    Scenario, Stop,
     evidence::Evidence,
     lease::Heartbeat,
     outputs::Outputs,
@@ -23,7 +23,7 @@ use crate::{
     Cluster, Harness, Hook,
     cluster::Crashes,
     management::Started,
-    model::{Event, Events, RUN_LABEL, with_causes},
+    model::{RUN_LABEL, with_causes},
     observe::request::retrying,
     report::{Chronicle, Outcome, ScenarioReport, terminal},
 };
@@ -71,29 +71,22 @@ impl Stage {
     pub async fn execute(&self, scenario: &Scenario) -> Executed {
         let report = Arc::new(Mutex::new(ScenarioReport::new(&scenario.name, self.plan.is_simulated())));
         let clusters = Arc::<Mutex<Vec<Cluster>>>::default();
-        let mut harness = self.harness(&scenario.name, self.events(&scenario.name, report.clone()), clusters.clone());
+        let prefix = if self.jobs > 1 { format!("{} ", scenario.name) } else { String::new() };
+        let events = terminal::Progress::new(prefix, self.plan.redactor.clone()).also_into(report.clone());
+        let mut harness = self.harness(&scenario.name, events, clusters.clone());
         harness.keeps = self.plan.options.keep;
         let mut execution = Execution { stage: self, harness, report, clusters, started: Instant::now() };
-        let interrupted = || (Outcome::Interrupted, "interrupted by a signal".to_owned());
+
         let created = self.signals.briefly(LAST_REQUEST, execution.create_namespace()).await;
-        let left = match created.ok_or_else(interrupted).flatten() {
+        let left = match created.ok_or_else(Stop::interrupted).flatten() {
             Ok(()) => execution.run(scenario).await,
-            Err((outcome, error)) => {
+            Err(Stop(outcome, error)) => {
                 execution.end(outcome, error);
                 Left::Objects
             }
         };
         execution.judge().await;
         Executed { report: execution.report(), left }
-    }
-
-    fn events(&self, scenario: &str, report: Arc<Mutex<ScenarioReport>>) -> Events {
-        let prefix = if self.jobs > 1 { format!("{scenario} ") } else { String::new() };
-        let progress = terminal::Progress::new(prefix, self.plan.redactor.clone());
-        Arc::new(move |event| {
-            progress.show(event);
-            report.lock().record(event);
-        })
     }
 }
 
@@ -105,7 +98,7 @@ impl Execution<'_> {
         self.collect_before_deletion(evidence.clone());
         let heartbeat = matches!(plan.place, Place::Existing(_)).then(|| Heartbeat::start(&self.harness));
         let in_order = async {
-            if let Err((outcome, reason)) = self.play(scenario).await {
+            if let Err(Stop(outcome, reason)) = self.play(scenario).await {
                 self.end(outcome, reason);
             }
             if self.report().outcome.is_bad() || self.clusters().iter().any(has_failed) {
@@ -153,19 +146,21 @@ impl Execution<'_> {
     }
 
     /// As a task, so that a panic is caught and a signal can end it.
-    async fn play(&self, scenario: &Scenario) -> Result<(), (Outcome, String)> {
+    async fn play(&self, scenario: &Scenario) -> Result<(), Stop> {
         let Stage { plan, signals, .. } = self.stage;
         let (run, context) = (scenario.run.clone(), self.stage.context(&scenario.name, self.harness.clone()));
         let mut task = AbortOnDropHandle::new(tokio::spawn(async move { run(context).await }));
         let limit = plan.options.timeout.unwrap_or(Duration::MAX);
         let cut_short = match signals.first.run_until_cancelled(tokio::time::timeout(limit, &mut task)).await {
             Some(Ok(Ok(Ok(())))) => return Ok(()),
-            Some(Ok(Ok(Err(error)))) => return Err((outcome_of(&error), with_causes(error.as_ref()))),
-            Some(Ok(Err(panicked))) => return Err((Outcome::Failed, panicked.to_string())),
-            Some(Err(_)) => (Outcome::Failed, format!("it did not finish in {}", kube::core::Duration::from(limit))),
+            Some(Ok(Ok(Err(error)))) => return Err(Stop(outcome_of(&error), with_causes(error.as_ref()))),
+            Some(Ok(Err(panicked))) => return Err(Stop(Outcome::Failed, panicked.to_string())),
+            Some(Err(_)) => {
+                Stop(Outcome::Failed, format!("it did not finish in {}", kube::core::Duration::from(limit)))
+            }
             None => {
-                self.remark("interrupted; tearing down, which a second signal cuts short".into());
-                (Outcome::Interrupted, "interrupted by a signal".into())
+                self.harness.remark("interrupted; tearing down, which a second signal cuts short".into());
+                Stop::interrupted()
             }
         };
         task.abort();
@@ -174,7 +169,7 @@ impl Execution<'_> {
         Err(cut_short)
     }
 
-    async fn create_namespace(&self) -> Result<(), (Outcome, String)> {
+    async fn create_namespace(&self) -> Result<(), Stop> {
         if self.stage.plan.options.namespace.is_some() {
             return Ok(());
         }
@@ -188,7 +183,7 @@ impl Execution<'_> {
         match retrying(|| api.create(&params, &namespace)).await {
             // Its name holds the run's random id, so one that exists is ours from an attempt whose reply was lost.
             Err(error) if error.code() != Some(409) => {
-                Err((Outcome::NoEnvironment, format!("cannot create the namespace {name}: {error}")))
+                Err(Stop(Outcome::NoEnvironment, format!("cannot create the namespace {name}: {error}")))
             }
             _ => Ok(()),
         }
@@ -245,7 +240,7 @@ impl Execution<'_> {
     fn say_what_is_kept(&self) {
         for cluster in self.clusters().iter().filter(|cluster| cluster.snapshot().cluster.is_some()) {
             let (namespace, name) = (cluster.namespace(), cluster.name());
-            self.remark(format!(
+            self.harness.remark(format!(
                 "Cluster {namespace}/{name} is kept; on the management cluster, this prints its kubeconfig: \
                  kubectl -n {namespace} get secret {name}-kubeconfig -o jsonpath='{{.data.value}}' | base64 -d"
             ));
@@ -280,10 +275,6 @@ impl Execution<'_> {
 
     fn end(&self, outcome: Outcome, reason: String) {
         self.report.lock().end(outcome, reason);
-    }
-
-    fn remark(&self, remark: String) {
-        (self.harness.events)(&Event::Remark(remark));
     }
 }
 

@@ -20,6 +20,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod command_hook;
+mod conduct;
 mod context;
 mod evidence;
 mod execute;
@@ -45,7 +46,7 @@ pub use context::Context;
 use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
-    HookContext, Infrastructure, Variables,
+    Config, HookContext, Infrastructure, Variables,
     checks::Custom,
     cluster::{Hooks, Size},
     config::ScenarioSettings,
@@ -86,7 +87,7 @@ pub struct Suite {
     infrastructure: Option<Arc<dyn Infrastructure>>,
 }
 
-/// Why a run could not start or go on.
+/// Why a run or a scenario could not start or go on.
 #[derive(Debug)]
 struct Stop(Outcome, String);
 
@@ -99,10 +100,21 @@ impl Stop {
         Self(Outcome::NoEnvironment, problem.to_string())
     }
 
+    fn interrupted() -> Self {
+        Self(Outcome::Interrupted, "interrupted by a signal".into())
+    }
+
     fn say(self, redactor: &Redactor) -> Outcome {
         terminal::say_error(&self.1, redactor);
         self.0
     }
+}
+
+/// Knows the environment's variables that are named like credentials.
+fn redactor_of_environment() -> Redactor {
+    let redactor = Redactor::default();
+    Config::default().find_credentials(&Variables::from_environment(), &redactor);
+    redactor
 }
 
 impl Suite {

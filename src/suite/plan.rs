@@ -223,7 +223,7 @@ impl Plan {
             variables,
             redactor: self.redactor.clone(),
         };
-        blueprint.plan().map(drop)
+        blueprint.render().map(drop)
     }
 
     async fn resolve_release_channels(&mut self, selected: &[Scenario]) -> Result<(), Stop> {

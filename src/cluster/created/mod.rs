@@ -132,6 +132,11 @@ impl Harness {
         self.created().retain(|other| other.creation != created.creation);
     }
 
+    /// Deletes one object that this harness created, and waits until it is gone.
+    pub(crate) async fn delete_object(&self, id: &ObjectId) -> Result<()> {
+        self.delete_created(|created| created.id == *id && created.namespace == self.namespace).await
+    }
+
     /// Deletes the chosen objects, the latest first, and waits until they are gone.
     pub(super) async fn delete_created(&self, is_chosen: impl Fn(&Created) -> bool) -> Result<()> {
         let chosen: Vec<_> = self.created().iter().rev().filter(|created| is_chosen(created)).cloned().collect();

@@ -88,7 +88,7 @@ impl Toolbox {
 
     /// Waits until at least `count` Nodes are ready, uncordoned and without a taint that repels pods, and returns their names.
     pub async fn wait_for_schedulable_nodes(&self, count: usize) -> Result<Vec<String>> {
-        self.until((&ObjectId::new("Cluster", self.cluster.name()), &counted(count, "schedulable Node")), |snapshot| {
+        self.until((&self.cluster.id(), &counted(count, "schedulable Node")), |snapshot| {
             let names: Vec<_> = snapshot
                 .nodes
                 .values()

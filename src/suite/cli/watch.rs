@@ -62,11 +62,8 @@ impl Watch {
         let (signals, started) = (Signals::listen().map_err(Stop::environment)?, Instant::now());
         let progress = terminal::Progress::new(String::new(), outputs.redactor.clone());
         let recorded = Arc::new(Mutex::new(ScenarioReport::new("watch", false)));
-        let recording = recorded.clone();
-        let mut harness = Harness::new(client).namespace(namespace).artifacts(&self.artifacts).on_event(move |event| {
-            progress.show(event);
-            recording.lock().record(event);
-        });
+        let mut harness = Harness::new(client).namespace(namespace).artifacts(&self.artifacts);
+        harness.events = progress.also_into(recorded.clone());
         harness.waived.extend(self.waivers.skip_check.iter().cloned());
         harness.redactor = outputs.redactor.clone();
         let stop = |error: crate::Error| {
@@ -89,7 +86,8 @@ impl Watch {
         }
         let mut scenario = ScenarioReport { seconds, ..recorded.lock().clone() };
         if followed.is_none() {
-            scenario.end(Outcome::Interrupted, "interrupted by a signal".into());
+            let Stop(outcome, reason) = Stop::interrupted();
+            scenario.end(outcome, reason);
         }
         scenario.judged(report);
         print_verdict(&scenario, &outputs.redactor)?;

@@ -7,7 +7,6 @@ use crate::{
     Error, Result,
     config::{Backend, CertManager, Provider},
     management::{Components, install::Installer},
-    model::Event,
     suite::{execute::Stage, plan::Place},
 };
 
@@ -71,7 +70,7 @@ impl Context {
 
     pub(crate) async fn upgrade_providers(&self, providers: &[Components]) -> Result<()> {
         for provider in providers {
-            (self.events)(&Event::Remark(format!("provider {} moves to {}", provider.label, provider.version)));
+            self.remark(format!("provider {} moves to {}", provider.label, provider.version));
         }
         Ok(self.installer().upgrade(providers, &self.controllers.cert_manager).await?)
     }

@@ -7,7 +7,7 @@ use crate::{
     Cluster, Error, Variables,
     cluster::Size,
     config::ScenarioSettings,
-    model::{Event, Mismatch, ObjectId, Snapshot, counted},
+    model::{Event, Mismatch, Snapshot, counted},
     probes,
     suite::{Context, Result},
 };
@@ -79,11 +79,7 @@ async fn progress(t: &Context, cluster: &Cluster, before: &Snapshot, replaced: u
         let gone = before.servers().filter(|old| !now.machines.contains_key(old.head.name())).count();
         match gone >= replaced && now.servers().filter(is_new).count() > replaced {
             true => Ok(()),
-            false => Err(Mismatch::new(
-                &ObjectId::new("Cluster", cluster.name()),
-                format!("{} replaced", counted(replaced, "server")),
-                gone,
-            )),
+            false => Err(Mismatch::new(&cluster.id(), format!("{} replaced", counted(replaced, "server")), gone)),
         }
     };
     // The upgrade's own wait says better why it does not get there.

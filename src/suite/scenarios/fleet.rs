@@ -50,9 +50,7 @@ pub async fn fleet(t: Context) -> Result<()> {
     let mut set = handle(&served.resource.api_version, "ClusterResourceSet", &name);
     let create = async {
         for cluster in selected {
-            cluster
-                .patch_core(&ObjectId::new("Cluster", cluster.name()), json!({"metadata": {"labels": {NAME: name}}}))
-                .await?;
+            cluster.patch_core(&cluster.id(), json!({"metadata": {"labels": {NAME: name}}})).await?;
         }
         let resources = json!([{"kind": "ConfigMap", "name": name}]);
         set["spec"] =

@@ -28,8 +28,7 @@ pub async fn provider_manners(mut t: Context) -> Result<()> {
     // Without its finalizers, deleting the cluster would leak its machines. This runs after a signal too.
     t.harness.hooks.add(Hook::BeforeDelete, move |context| restore(to_restore.clone(), context));
     let cluster = t.sized(fixed::<1, 1>)?.create().await?;
-    let unpause =
-        (cluster.core_api("Cluster"), ObjectId::new("Cluster", cluster.name()), json!({"spec": {"paused": false}}));
+    let unpause = (cluster.core_api("Cluster"), cluster.id(), json!({"spec": {"paused": false}}));
     taken.lock().push(unpause);
     cluster.step("check owners and finalizers", repair(&t, &cluster, &taken)).await?;
     cluster.step("wait until nothing changes", come_to_rest(&t, &cluster)).await?;
@@ -129,7 +128,7 @@ async fn api_of(cluster: &Cluster, snapshot: &Snapshot, id: &ObjectId) -> crate:
 
 /// Also gives every controller time to see it.
 async fn set_paused(t: &Context, cluster: &Cluster, paused: bool) -> crate::Result<()> {
-    cluster.patch_core(&ObjectId::new("Cluster", cluster.name()), json!({"spec": {"paused": paused}})).await?;
+    cluster.patch_core(&cluster.id(), json!({"spec": {"paused": paused}})).await?;
     if paused {
         tokio::time::sleep(t.limits.grace).await;
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Cluster, Error,
-    model::{Event, Group, GroupKey, Machine, Mismatch, ObjectId, Snapshot},
+    model::{Event, Group, GroupKey, Machine, Mismatch, Snapshot},
     suite::{Context, Result},
 };
 
@@ -98,11 +98,7 @@ pub async fn rolling_replace(t: Context) -> Result<()> {
     planned.get_mut(1..).unwrap_or_default().sort();
     let as_planned = |now: &Snapshot| match planned == expected {
         true => same_machines(&before, now),
-        false => Err(Mismatch::new(
-            &ObjectId::new("Cluster", cluster.name()),
-            format!("a plan of {expected:?}"),
-            format!("{planned:?}"),
-        )),
+        false => Err(Mismatch::new(&cluster.id(), format!("a plan of {expected:?}"), format!("{planned:?}"))),
     };
     cluster.hold("dry-run", Duration::ZERO, as_planned).await?;
 

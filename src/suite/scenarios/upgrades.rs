@@ -12,7 +12,7 @@ use crate::{
     cluster::{Size, manifest},
     config::ScenarioSettings,
     model::{
-        GroupKey, Mismatch, ObjectId, Version,
+        GroupKey, Mismatch, Version,
         json::text,
         kinds::{self, Kind},
     },
@@ -156,7 +156,7 @@ async fn upgrade_alone(t: Context, add_on: AddOn) -> Result<()> {
     };
     let mut builder = t.sized(add_on.size)?;
     // Before any machine is paid for, unless a ClusterClass chooses the kind.
-    for plane in builder.blueprint.plan()?.objects.iter().filter(|object| manifest::is_control_plane(object)) {
+    for plane in builder.blueprint.render()?.objects.iter().filter(|object| manifest::is_control_plane(object)) {
         require_field(text(plane, "/kind"))?;
     }
     let version = builder.blueprint.size.version.clone().unwrap_or_default();
@@ -173,11 +173,9 @@ async fn upgrade_alone(t: Context, add_on: AddOn) -> Result<()> {
     }
     let alone = |_: &_| match upgraded.before == upgraded.after {
         true => Ok(()),
-        false => Err(Mismatch::new(
-            &ObjectId::new("Cluster", cluster.name()),
-            format!("{:?} to stay", upgraded.before),
-            format!("{:?}", upgraded.after),
-        )),
+        false => {
+            Err(Mismatch::new(&cluster.id(), format!("{:?} to stay", upgraded.before), format!("{:?}", upgraded.after)))
+        }
     };
     cluster.hold("nothing-else-changes", Duration::ZERO, alone).await?;
     Ok(cluster.delete().await?)
