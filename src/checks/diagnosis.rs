@@ -153,8 +153,8 @@ fn deleting_machine(snapshot: &Snapshot, machine: &Machine) -> (Option<String>, 
     };
     // Nothing is drained once the Cluster is going.
     let drains = !machine.skips_drain() && snapshot.cluster.as_ref().is_some_and(|cluster| !cluster.head.deleting);
-    let pods = machine.node.iter().filter(|_| drains).flat_map(|node| snapshot.pods_on(node));
-    let pod = pods.filter(|pod| pod.is_evictable() || pod.head.deleting).max_by_key(|pod| pod.is_evictable());
+    let pod =
+        machine.node.as_ref().filter(|_| drains).and_then(|node| snapshot.drain_awaits(node, Some(machine)).next());
     if let Some(cause) = hook("pre-drain") {
         (Some(cause), None)
     } else if let Some(pod) = pod {

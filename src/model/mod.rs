@@ -1,6 +1,7 @@
 //! One view of a cluster, whatever its API version or control-plane kind, and the words in which
 //! runs are recorded and judged. Nothing here does I/O.
 
+mod drain;
 mod event;
 mod fields;
 mod group;
@@ -20,6 +21,7 @@ mod verdict;
 mod version;
 mod workload;
 
+pub(crate) use drain::DrainRule;
 pub use event::Event;
 pub(crate) use event::Events;
 pub(crate) use group::{Budget, GroupKey, Topology};

@@ -6,7 +6,7 @@ use serde::{Deserialize, de::Error as _};
 use serde_json::Result;
 
 use super::{
-    Cluster, DisruptionBudget, Group, Head, Machine, Node, ObjectId, Pod, Rollout, Side, fields::Fields,
+    Cluster, DisruptionBudget, DrainRule, Group, Head, Machine, Node, ObjectId, Pod, Rollout, Side, fields::Fields,
     head::Metadata, kinds, one_line,
 };
 
@@ -42,9 +42,11 @@ pub enum Object {
     Cluster(Cluster),
     Group(Box<Group>),
     Machine(Machine),
+    DrainRule(DrainRule),
     /// Anything else on the management side: MachineSets, Secrets, infrastructure and bootstrap objects.
     Dependent(Head),
     Warning(Warning),
+    Namespace(Head),
     Node(Node),
     Pod(Pod),
     Rollout(Rollout),
@@ -65,6 +67,7 @@ impl Object {
             (Side::Management, "MachineDeployment") if is_core => {
                 Self::Group(Group::read_workers(head, &api_version, &spec, &status)?.into())
             }
+            (Side::Management, DrainRule::KIND) if is_core => Self::DrainRule(DrainRule::read(head, &spec)?),
             (Side::Management, kind) if kinds::is_control_plane(&api_version, kind) => {
                 Self::Group(Group::read_control_plane(head, &api_version, &spec, &status)?.into())
             }
@@ -76,6 +79,7 @@ impl Object {
                 _ => Self::Unread(head),
             },
             (Side::Management, _) => Self::Dependent(head),
+            (Side::Workload, "Namespace") => Self::Namespace(head),
             (Side::Workload, "Node") => Self::Node(Node::read(head, &spec, &status)?),
             (Side::Workload, "Pod") => Self::Pod(Pod::read(head, &spec, &status)?),
             (Side::Workload, "Deployment" | "DaemonSet") => Self::Rollout(Rollout::read(head, &spec, &status)?),
@@ -95,6 +99,8 @@ impl Object {
             | Self::Pod(Pod { head, .. })
             | Self::Rollout(Rollout { head, .. })
             | Self::DisruptionBudget(DisruptionBudget { head, .. })
+            | Self::DrainRule(DrainRule { head, .. })
+            | Self::Namespace(head)
             | Self::Dependent(head)
             | Self::Unread(head) => head,
             Self::Group(group) => &group.head,

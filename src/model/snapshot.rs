@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ApiSample, Change, Cluster, DisruptionBudget, EtcdMember, EtcdReading, Expectation, Group, GroupKey, Head, Machine,
-    Node, Note, Object, ObjectId, Pod, Rollout, Side, Source, Version, Warning, kinds::Distribution,
+    ApiSample, Change, Cluster, DisruptionBudget, DrainRule, EtcdMember, EtcdReading, Expectation, Group, GroupKey,
+    Head, Machine, Node, Note, Object, ObjectId, Pod, Rollout, Side, Source, Version, Warning, kinds::Distribution,
 };
 
 /// The state of one cluster, on both sides, at one moment.
@@ -29,6 +29,9 @@ pub struct Snapshot {
     pub(crate) warnings: BTreeMap<ObjectId, Warning>,
     pub(crate) rollouts: BTreeMap<ObjectId, Rollout>,
     pub(crate) disruption_budgets: BTreeMap<String, DisruptionBudget>,
+    pub(crate) drain_rules: BTreeMap<String, DrainRule>,
+    /// The workload cluster's, which are watched only if there is a drain rule.
+    pub(crate) namespaces: BTreeMap<String, Head>,
     pub(crate) api: Option<ApiSample>,
     pub(crate) kube_proxy: BTreeMap<String, Result<Option<Version>, String>>,
     pub(crate) crashes: BTreeMap<String, Vec<String>>,
@@ -192,6 +195,8 @@ impl Snapshot {
             Object::Pod(pod) => store(&mut self.pods, change, id.name, pod),
             Object::Rollout(rollout) => store(&mut self.rollouts, change, id, rollout),
             Object::DisruptionBudget(budget) => store(&mut self.disruption_budgets, change, id.name, budget),
+            Object::DrainRule(rule) => store(&mut self.drain_rules, change, id.name, rule),
+            Object::Namespace(head) => store(&mut self.namespaces, change, id.name, head),
             Object::Unread(_) => {}
         }
     }

@@ -115,12 +115,12 @@ impl Pod {
             || (self.head.owners.is_empty() && self.head.label("tier") == Some("control-plane"))
     }
 
-    /// Whether a drain must remove it.
+    /// Whether a drain must remove it, unless a MachineDrainRule says otherwise.
     pub(crate) fn is_evictable(&self) -> bool {
         self.is_live()
             && !self.is_static()
             && !self.head.is_owned_by("DaemonSet")
-            && self.head.label("cluster.x-k8s.io/drain") != Some("skip")
+            && !self.head.label("cluster.x-k8s.io/drain").is_some_and(|behaviour| behaviour.eq_ignore_ascii_case("skip"))
             // The scheduler may put such a pod back on the drained Node.
             && !self.tolerates_cordon
     }

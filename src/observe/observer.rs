@@ -5,20 +5,20 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
-    core::v1::{Event, Node, Pod, Secret},
+    core::v1::{Event, Namespace, Node, Pod, Secret},
     policy::v1::PodDisruptionBudget,
 };
 use kube::{Client, api::ApiResource};
 use tokio::{sync::SetOnce, task::JoinSet, time::sleep};
 
 use super::{
-    Kinds, Recorder, etcd,
+    Kinds, KindsError, Recorder, etcd,
     recorder::TICK,
     samples,
     watch::{Feeds, Part, Selection, Watch},
     workload::{self, Access},
 };
-use crate::model::{Check, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
+use crate::model::{Check, DrainRule, Note, ObjectId, Reference, Side, Snapshot, Source, with_causes};
 
 /// From a host that cannot be reached to a `host:port` that leads to the same API.
 pub type OtherEndpoint = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>> + Send + Sync>;
@@ -64,6 +64,19 @@ impl Observer {
             tasks
                 .spawn(Watch::new(&recorder, &target.client, source, &resource, selection).fed_by(feeds.clone()).run());
         }
+        let rules = Reference {
+            api_version: Some(target.api_version.clone()),
+            kind: DrainRule::KIND.into(),
+            ..Reference::default()
+        };
+        tasks.spawn(watch_kind(
+            target.clone(),
+            recorder.clone(),
+            feeds.clone(),
+            rules,
+            false,
+            target.select(Part::All),
+        ));
         tasks.spawn(follow_references(target.clone(), recorder.clone(), feeds));
         tasks.spawn(observe_workload(target.clone(), recorder.clone(), access.clone()));
         let clock = recorder.clone();
@@ -133,23 +146,32 @@ async fn follow_references(target: Target, recorder: Arc<Recorder>, feeds: Optio
         };
         let (reference, essential, selection) = recorder.until(|judge| unwatched(judge.snapshot())).await;
         watched.insert(reference.kind.clone());
-        let (target, recorder, feeds) = (target.clone(), recorder.clone(), feeds.clone());
-        tasks.spawn(async move {
-            let source = Source { side: Side::Management, kind: reference.kind.clone(), essential };
-            let served = loop {
-                match target.kinds.referenced(&reference).await {
-                    Ok(served) => break served,
-                    // A kind that is not installed has no objects to leave behind.
-                    Err(super::KindsError::Unknown { .. }) if !essential => return,
-                    Err(error) => {
-                        recorder.note(Note::Blind { source: source.clone(), reason: Some(with_causes(&error)) });
-                        sleep(Duration::from_secs(5)).await;
-                    }
-                }
-            };
-            Watch::new(&recorder, &target.client, source, &served.resource, selection).fed_by(feeds).run().await;
-        });
+        tasks.spawn(watch_kind(target.clone(), recorder.clone(), feeds.clone(), reference, essential, selection));
     }
+}
+
+/// Finds where the kind of a reference is served, and watches it.
+async fn watch_kind(
+    target: Target,
+    recorder: Arc<Recorder>,
+    feeds: Option<Arc<Feeds>>,
+    reference: Reference,
+    essential: bool,
+    selection: Selection,
+) {
+    let source = Source { side: Side::Management, kind: reference.kind.clone(), essential };
+    let served = loop {
+        match Box::pin(target.kinds.referenced(&reference)).await {
+            Ok(served) => break served,
+            // A kind that is not installed has no objects.
+            Err(KindsError::Unknown { .. }) if !essential => return,
+            Err(error) => {
+                recorder.note(Note::Blind { source: source.clone(), reason: Some(with_causes(&error)) });
+                sleep(Duration::from_secs(5)).await;
+            }
+        }
+    };
+    Watch::new(&recorder, &target.client, source, &served.resource, selection).fed_by(feeds).run().await;
 }
 
 async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<SetOnce<Access>>) {
@@ -171,13 +193,21 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
         ] {
             tasks.spawn(watch(&recorder, &access.client, resource, true, namespace));
         }
-        // Only the diagnosis of a drain reads these.
-        let (own, client) = (recorder.clone(), access.client.clone());
-        tasks.spawn(async move {
-            own.until(|judge| judge.snapshot().machines.values().any(|machine| machine.head.deleting).then_some(()))
-                .await;
-            Box::pin(watch(&own, &client, ApiResource::erase::<PodDisruptionBudget>(&()), false, None)).await;
-        });
+        // Only drains need these, and each watch costs a connection.
+        type IsNeeded = fn(&Snapshot) -> bool;
+        let when_needed: [(_, IsNeeded); 2] = [
+            (ApiResource::erase::<Namespace>(&()), |now| !now.drain_rules.is_empty()),
+            (ApiResource::erase::<PodDisruptionBudget>(&()), |now| {
+                now.machines.values().any(|machine| machine.head.deleting)
+            }),
+        ];
+        for (resource, is_needed) in when_needed {
+            let (recorder, client) = (recorder.clone(), access.client.clone());
+            tasks.spawn(async move {
+                recorder.until(|judge| is_needed(judge.snapshot()).then_some(())).await;
+                Box::pin(watch(&recorder, &client, resource, false, None)).await;
+            });
+        }
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));
         if let Ok(unshared) = workload::client_for(access.config.clone()) {
             tasks.spawn(samples::sample_api(recorder.clone(), unshared, target.feeds.clone()));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Side, Source};
+use crate::model::{DrainRule, Side, Source};
 
 /// Names the object's type, which lists leave out, and drops what no check reads and may be large or secret.
 pub fn trimmed(mut object: Value, source: &Source, api_version: &str) -> Value {
@@ -20,7 +20,7 @@ pub fn trimmed(mut object: Value, source: &Source, api_version: &str) -> Value {
             }
         }
         (Side::Management, "Secret") => drop(remove("/metadata", "annotations")),
-        (Side::Management, _) if !source.essential => drop(remove("", "spec")),
+        (Side::Management, kind) if !source.essential && kind != DrainRule::KIND => drop(remove("", "spec")),
         (Side::Management, _) => {}
     }
     object

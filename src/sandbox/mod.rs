@@ -174,19 +174,19 @@ fn definitions() -> Vec<Value> {
     });
     let own = ["SandboxCluster", "SandboxMachineTemplate"]
         .map(|kind| schemaless_definition("infrastructure.cluster.x-k8s.io", "v1beta1", kind));
-    let mut health_checks = schemaless_definition("cluster.x-k8s.io", "v1beta2", "MachineHealthCheck");
-    let versions = &mut health_checks["spec"]["versions"];
-    let mut older = versions[0].clone();
-    (older["name"], older["storage"]) = ("v1beta1".into(), false.into());
-    *versions = Value::from(vec![versions[0].take(), older]);
-    typed
-        .chain(own)
-        .chain([
-            schemaless_definition("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfigTemplate"),
-            schemaless_definition("addons.cluster.x-k8s.io", "v1beta2", "ClusterResourceSet"),
-            health_checks,
-        ])
-        .collect()
+    let in_both_versions = ["MachineHealthCheck", "MachineDrainRule"].map(|kind| {
+        let mut definition = schemaless_definition("cluster.x-k8s.io", "v1beta2", kind);
+        let versions = &mut definition["spec"]["versions"];
+        let mut older = versions[0].clone();
+        (older["name"], older["storage"]) = ("v1beta1".into(), false.into());
+        *versions = Value::from(vec![versions[0].take(), older]);
+        definition
+    });
+    let others = [
+        schemaless_definition("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfigTemplate"),
+        schemaless_definition("addons.cluster.x-k8s.io", "v1beta2", "ClusterResourceSet"),
+    ];
+    typed.chain(own).chain(in_both_versions).chain(others).collect()
 }
 
 /// Nothing converts between versions here, so each version's schema must let the other's form through.

@@ -5,6 +5,7 @@
 #[path = "../support/command.rs"]
 mod command;
 mod crowd;
+mod drain_rules;
 mod probes;
 mod promises;
 mod provider_upgrade;

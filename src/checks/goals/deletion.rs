@@ -1,7 +1,7 @@
 //! Whether nothing is left of a deleted cluster.
 
 use super::{Verdict, not_observable, pending};
-use crate::model::{Delivery, Head, ObjectId, RUN_LABEL, Side, Snapshot};
+use crate::model::{Delivery, DrainRule, Head, ObjectId, RUN_LABEL, Side, Snapshot};
 
 pub fn deletion(snapshot: &Snapshot) -> Verdict {
     let remains = |head: &&Head| !snapshot.dependents.contains_key(&head.id) || goes_with_cluster(snapshot, head);
@@ -15,8 +15,11 @@ pub fn deletion(snapshot: &Snapshot) -> Verdict {
         let seen = if head.deleting { "it still deleting" } else { "it still there, and not being deleted" };
         return pending(&head.id, "it to be gone", seen);
     }
-    let mut watches =
-        snapshot.sources.iter().filter(|(source, _)| source.side == Side::Management && source.kind != "Event");
+    let belongs_to_cluster = |kind: &str| !matches!(kind, "Event" | DrainRule::KIND);
+    let mut watches = snapshot
+        .sources
+        .iter()
+        .filter(|(source, _)| source.side == Side::Management && belongs_to_cluster(&source.kind));
     match watches.find(|(_, delivery)| **delivery != Delivery::Current) {
         Some((source, delivery)) => {
             let seen = if let Delivery::Broken(reason) = delivery { reason } else { "no answer yet" };

@@ -38,7 +38,7 @@ pub fn membership(Scene { snapshot, history, limits }: Scene, found: &mut Vec<St
             continue;
         }
         // Older providers remove the member first, which is harmless while the kubelet can still drain.
-        let holds_pods = || snapshot.pods_on(node.head.name()).any(|pod| pod.is_evictable() || pod.head.deleting);
+        let holds_pods = || snapshot.drain_awaits(node.head.name(), Some(machine)).next().is_some();
         if !machine.head.deleting && !machine.is_condemned() {
             wrong(Mismatch::new(&machine.head.id, "its etcd member to stay", "it removed"));
         } else if life.left_healthy

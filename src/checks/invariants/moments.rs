@@ -188,9 +188,7 @@ pub fn node_removed(scene: Scene, node: &Node) -> Option<Moment> {
     }
     let pods: Vec<String> = match machine.may_leave_pods {
         true => Vec::new(),
-        false => {
-            scene.snapshot.pods_on(name).filter(|pod| pod.is_evictable()).map(|pod| pod.head.name().into()).collect()
-        }
+        false => scene.snapshot.to_evict(name, Some(machine)).map(|pod| pod.head.name().into()).collect(),
     };
     let cordoned = node.cordoned || scene.snapshot.nodes.get(name).is_some_and(|last| last.cordoned);
     let seen = match (cordoned, pods.first()) {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Toolbox;
 use crate::{
     cluster::{Error, Infrastructure, Result, patch::despite_conflicts},
-    model::{Machine, ObjectId, Pod, Snapshot, json::items},
+    model::{Machine, ObjectId, Snapshot, json::items},
     observe::request::{retrying, within},
 };
 
@@ -102,7 +102,7 @@ impl Toolbox {
         patched.map(drop).map_err(Error::request(format!("patch Node {node}")))
     }
 
-    /// Cordons a Node, evicts its pods as disruption budgets allow, and waits until they are gone.
+    /// Cordons a Node, evicts its pods as MachineDrainRules and disruption budgets allow, and waits until they are gone.
     ///
     /// # Errors
     /// At the deadline, with the pod that stays and the reason.
@@ -114,11 +114,7 @@ impl Toolbox {
         let evict = async {
             loop {
                 let names = |snapshot: &Snapshot| -> Vec<String> {
-                    snapshot
-                        .pods_on(node)
-                        .filter(|pod| pod.is_evictable())
-                        .map(|pod| pod.head.name().to_owned())
-                        .collect()
+                    snapshot.to_evict(node, snapshot.machine_of(node)).map(|pod| pod.head.name().to_owned()).collect()
                 };
                 for pod in self.cluster.recorder().read(|judge| names(judge.snapshot())) {
                     let (namespace, name) = pod.split_once('/').unwrap_or_default();
@@ -130,10 +126,13 @@ impl Toolbox {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
         };
-        let is_left = |pod: &&Pod| pod.is_evictable() || pod.head.deleting;
+
         let id = ObjectId::new("Node", node);
         let empty = self.until((&id, "it to be drained"), |snapshot| {
-            snapshot.pods_on(node).find(is_left).map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id)))
+            snapshot
+                .drain_awaits(node, snapshot.machine_of(node))
+                .next()
+                .map_or(Ok(()), |pod| Err(format!("{} on it", pod.head.id)))
         });
         let drained = tokio::select! { drained = empty => drained, never = evict => never };
         match (drained, refusal.into_inner()) {

@@ -6,9 +6,9 @@ use super::{
     Fault, Simulation, View,
     add_ons::is_k3s,
     machines::{is_running, is_server, provider_id},
-    objects::{condition, is_deleting, name},
+    objects::{condition, is_deleting, name, selects},
 };
-use crate::model::json::{handle, text};
+use crate::model::json::{handle, items, text};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -53,6 +53,9 @@ impl Simulation {
             let host = self.hosts.lock().running.get(text(pod, "/spec/nodeName")).cloned();
             match host {
                 None if pod["spec"]["nodeName"].is_null() => self.schedule(view, pod).await?,
+                // Kubernetes collects a pod only a while after its Node has gone. Here, one with no owner stays.
+                None if !is_deleting(pod) && pod["metadata"]["ownerReferences"].is_null() && !is_bound_to_node(pod) => {
+                }
                 Some(host) if host.is_silent || host.is_cut_off => {}
                 Some(_) if !is_deleting(pod) => self.workload.set_status(pod, self.pod_status(pod)).await?,
                 _ => self.workload.delete(pod).await?,
@@ -92,10 +95,11 @@ impl Simulation {
 
     /// Returns whether nothing is left to evict.
     pub(super) async fn drain(&self, view: &View, node: &str) -> kube::Result<bool> {
-        let stays = |pod: &Value| {
-            pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
-                || !pod["metadata"]["annotations"][MIRROR].is_null()
-        };
+        // Of a rule, only its pods' own labels count here.
+        let rules = self.management.list(self.api_version(), "MachineDrainRule", "").await?;
+        let skips = rules.iter().filter(|rule| rule["spec"]["drain"]["behavior"] == "Skip");
+        let skipped: Vec<_> = skips.flat_map(|rule| items(rule, "/spec/pods")).collect();
+        let stays = |pod: &Value| is_bound_to_node(pod) || skipped.iter().any(|entry| selects(&entry["selector"], pod));
         let pods: Vec<_> = view.pods.iter().filter(|pod| pod["spec"]["nodeName"] == node && !stays(pod)).collect();
         for pod in pods.iter().filter(|pod| !is_deleting(pod)) {
             match self.has(Fault::BudgetIgnored) {
@@ -105,6 +109,10 @@ impl Simulation {
         }
         Ok(pods.is_empty())
     }
+}
+
+fn is_bound_to_node(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet" || !pod["metadata"]["annotations"][MIRROR].is_null()
 }
 
 fn pod(namespace: &str, container: &str, node: &str, image: &str) -> Value {
