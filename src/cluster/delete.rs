@@ -43,6 +43,7 @@ impl Cluster {
             } else {
                 self.run_hook(Hook::BeforeDelete).await
             };
+            self.release_volumes().await;
             self.note(Note::Deleting);
             let uid = self.uid_to_delete().await?;
             let gone = || {

@@ -7,11 +7,8 @@ use serde_json::{Value, json};
 use super::manifests::{IDLE, NAME, SELECTOR, Stored, container, object, pod, skip, workload};
 use crate::{
     Probe, Toolbox,
-    cluster::random_suffix,
-    model::{
-        counted,
-        json::{items, text},
-    },
+    cluster::{random_suffix, toolbox::local_hosts},
+    model::{counted, json::text},
 };
 
 /// `probe/stateful-set`: each pod of a StatefulSet finds its own data again.
@@ -159,14 +156,7 @@ impl Volumes {
         for claim in tools.list("v1", "PersistentVolumeClaim", "").await? {
             let name = text(&claim, "/metadata/name");
             let volume = tools.get("v1", "PersistentVolume", &tools.wait_for_volume(name).await?).await?;
-            let terms = items(&volume, "/spec/nodeAffinity/required/nodeSelectorTerms")
-                .flat_map(|term| items(term, "/matchExpressions"));
-            let by_host = terms.filter(|term| {
-                term["operator"] == "In"
-                    && ["hostname", "node", "nodename"]
-                        .contains(&text(term, "/key").rsplit('/').next().unwrap_or_default())
-            });
-            volumes.hosts.extend(by_host.map(|term| text(term, "/values/0").to_owned()));
+            volumes.hosts.extend(local_hosts(&volume).map(str::to_owned));
             volumes.claims.push(Stored(tools.get("v1", "PersistentVolumeClaim", name).await?));
         }
         Ok(volumes)

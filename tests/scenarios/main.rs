@@ -13,6 +13,7 @@ mod replace;
 #[path = "../support/mod.rs"]
 mod support;
 mod toolbox;
+mod volumes;
 
 use capi_harness::{Cluster, sandbox::Sandbox};
 

@@ -3,6 +3,7 @@
 mod namespace;
 mod nodes;
 mod pods;
+mod volumes;
 mod waits;
 
 use std::{sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ use kube::{
 pub use nodes::CutOff;
 pub use pods::Forward;
 use serde_json::{Value, json};
+pub use volumes::local_hosts;
 pub use waits::rolled_out;
 
 use super::{Cluster, Error, Result};
@@ -58,15 +60,18 @@ pub enum Dependents {
 impl Cluster {
     /// Waits until the workload API answers, and returns helpers for its namespace `default`.
     pub async fn toolbox(&self) -> Result<Toolbox> {
-        let client = self.workload_client().await?;
-        Ok(Toolbox {
+        Ok(self.toolbox_on(self.workload_client().await?))
+    }
+
+    fn toolbox_on(&self, client: Client) -> Toolbox {
+        Toolbox {
             cluster: self.clone(),
             kinds: Arc::new(Kinds::new(client.clone())),
             client,
             namespace: "default".to_owned(),
             is_temporary: false,
             deadline: self.harness().deadlines.workloads,
-        })
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Toolbox {
         Ok(own)
     }
 
-    /// Deletes a temporary namespace, and waits until it is gone.
+    /// Deletes a temporary namespace, and waits until it is gone, with the volumes that were provisioned for it.
     ///
     /// # Errors
     /// At the deadline, with the objects and finalizers that hold it. Any other namespace is refused.
@@ -40,7 +40,8 @@ impl Toolbox {
         if !self.is_temporary {
             return Err(Error::Input(format!("the namespace {} is not a temporary one", self.namespace)));
         }
-        self.delete(&handle("v1", "Namespace", &self.namespace), Dependents::Cascade).await
+        self.delete(&handle("v1", "Namespace", &self.namespace), Dependents::Cascade).await?;
+        self.wait_for_volumes_to_go().await
     }
 }
 

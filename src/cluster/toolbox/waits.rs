@@ -115,7 +115,7 @@ impl Toolbox {
         waited.map_err(|_| self.unmet(subject, &last))
     }
 
-    fn unmet(&self, (id, expected): (&ObjectId, &str), seen: &str) -> Error {
+    pub(super) fn unmet(&self, (id, expected): (&ObjectId, &str), seen: &str) -> Error {
         Error::Unmet { mismatch: Mismatch::new(id, expected, seen), after: self.deadline }
     }
 
