@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::{Result, manifest};
 use crate::{
     config::{Template, TemplateError, Templates, Variables},
-    model::{Redactor, Version, json::text},
+    model::{
+        Redactor, Version,
+        json::{items, text},
+    },
 };
 
 pub struct Blueprint {
@@ -40,6 +43,13 @@ pub struct Rendered {
     pub class: Vec<Value>,
     pub objects: Vec<Value>,
     pub cluster: Value,
+}
+
+impl Rendered {
+    pub fn has_machine_pools(&self) -> bool {
+        self.objects.iter().any(|object| manifest::is_core(object, "MachinePool"))
+            || items(&self.cluster, "/spec/topology/workers/machinePools").next().is_some()
+    }
 }
 
 impl Blueprint {

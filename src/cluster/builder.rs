@@ -127,6 +127,9 @@ impl ClusterBuilder {
 impl Cluster {
     async fn create_objects(&self, rendered: Rendered) -> Result<()> {
         let harness = self.harness();
+        if rendered.has_machine_pools() {
+            harness.remark("the template has MachinePools, which are not waited for, scaled or upgraded".into());
+        }
         self.run_hook(Hook::BeforeApply).await?;
         for object in rendered.class {
             let served = harness.served(&object).await?;

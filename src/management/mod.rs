@@ -43,6 +43,7 @@ pub(crate) use logs::Logs;
 pub(crate) use pki::Authority;
 #[cfg(feature = "sandbox")]
 pub(crate) use pki::Identity;
+pub(crate) use sources::{RELEASE_CHANNELS, kubernetes_release};
 use tempfile::TempDir;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -1,4 +1,4 @@
-//! Gets the text of a provider's components: from a URL, a file or a kustomize folder.
+//! Resolves releases, and gets the text of a provider's components: from a URL, a file or a kustomize folder.
 
 use std::path::Path;
 
@@ -6,7 +6,13 @@ use regex::Regex;
 use tokio::process::Command;
 
 use super::{Doing, Result, SetupError, download, tool};
-use crate::config::{Marker, Release, SourceType, yaml};
+use crate::{
+    config::{Marker, Release, SourceType, yaml},
+    model::Version,
+};
+
+/// Kubernetes' own pointers to its releases.
+pub const RELEASE_CHANNELS: &str = "https://dl.k8s.io/release";
 
 /// A new tag may come before its release's files do.
 const CANDIDATES: usize = 5;
@@ -44,6 +50,12 @@ async fn kustomize(folder: &str) -> Result<String> {
     let (program, verb) = if is_installed("kustomize") { ("kustomize", "build") } else { ("kubectl", "kustomize") };
     let advice = format!("install it or kustomize, to build {folder}");
     tool::run(Command::new(program).args([verb, "--", folder]), &advice).await
+}
+
+/// The version that a label such as `stable-1.34` stands for.
+pub async fn kubernetes_release(channels: &str, label: &str) -> Result<Version> {
+    let url = format!("{channels}/{label}.txt");
+    download::text(&url).await?.trim().parse().map_err(|_| SetupError(format!("{url} holds no version")))
 }
 
 /// The newest release that has published its `metadata.yaml`.
@@ -88,6 +100,15 @@ mod tests {
 
     use super::*;
     use crate::management::download::tests::{response, serve};
+
+    #[tokio::test]
+    async fn a_release_label_is_its_channels_version_and_never_a_proxys_page() {
+        let (address, _) =
+            serve(|path, _| response(200, if path == "/stable-1.34.txt" { "v1.34.3\n" } else { "<html>" })).await;
+        assert_eq!(kubernetes_release(&address, "stable-1.34").await.unwrap().to_string(), "v1.34.3");
+        let error = kubernetes_release(&address, "latest-1.35").await.unwrap_err();
+        assert_eq!(error.to_string(), format!("{address}/latest-1.35.txt holds no version"));
+    }
 
     #[tokio::test]
     async fn a_marker_is_the_newest_stable_patch_that_is_published() {

@@ -10,12 +10,9 @@ use crate::{
     Config, Deadlines, Variables,
     cluster::{Blueprint, Source, manifest::is_dns_label, random_suffix},
     config::{Backend, ScenarioSettings, Scope},
-    management::{Components, download},
+    management::{Components, RELEASE_CHANNELS, kubernetes_release},
     model::{Redactor, Version, with_causes},
 };
-
-/// Kubernetes' own pointers to its releases.
-const RELEASE_CHANNELS: &str = "https://dl.k8s.io/release";
 
 /// Which management cluster a run uses.
 #[derive(Clone, Debug)]
@@ -232,9 +229,8 @@ impl Plan {
             for (_, label) in
                 variables.iter().filter(|(name, value)| is_kubernetes_version(name) && Version::is_release_label(value))
             {
-                let version =
-                    download::text(&format!("{RELEASE_CHANNELS}/{label}.txt")).await.map_err(Stop::environment)?;
-                self.channels.insert(label.to_owned(), version.trim().to_owned());
+                let version = kubernetes_release(RELEASE_CHANNELS, label).await.map_err(Stop::environment)?;
+                self.channels.insert(label.to_owned(), version.to_string());
             }
         }
         Ok(())

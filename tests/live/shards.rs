@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     command::{ran, report_in},
     lab::{CONFIG, Lab, eventually, template},
+    runs::started,
     support::{files_in, in_project},
 };
 
@@ -86,5 +87,20 @@ async fn three_shards_merged_give_the_verdicts_of_one_run() -> anyhow::Result<()
     let run = report_in(&lab.path().join("shards/1"))["run"].take();
     ran(&mut lab.command(&["clean", "--kubeconfig", "pod", "--run", run.as_str().unwrap()]))
         .assert(0, "no object carries the id");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live"]
+async fn two_processes_of_one_config_take_turns() -> anyhow::Result<()> {
+    let lingers = "hooks: {beforeDelete: 'while [ ! -e go ] && [ -e config.yaml ]; do sleep 0.1; done'}";
+    let lab = Lab::start(&[("config.yaml", &CONFIG.replace("parallel: true", lingers))]).await;
+    let start = |name: &str, words| started(lab.run("quick-start").env("ARTIFACTS", name), lab.path(), words);
+    let mut first = start("first", "delete quick-start");
+    let mut second = start("second", "waiting for another run of this config");
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    assert_eq!(lab.census().await[3], 1);
+    std::fs::write(lab.path().join("go"), "")?;
+    assert_eq!([first.0.wait()?.code(), second.0.wait()?.code()], [Some(0); 2]);
     Ok(())
 }

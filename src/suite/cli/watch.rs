@@ -13,6 +13,7 @@ use super::{print_verdict, reach};
 use crate::{
     Harness,
     cluster::manifest::is_dns_label,
+    management::DockerHosts,
     model::{Redactor, Version, go_duration, with_causes},
     report::{Chronicle, Outcome, Report, ScenarioReport, terminal},
     suite::{Stop, evidence::Evidence, options::Waivers, outputs::Outputs, signals::Signals},
@@ -62,7 +63,8 @@ impl Watch {
         let (signals, started) = (Signals::listen().map_err(Stop::environment)?, Instant::now());
         let progress = terminal::Progress::new(String::new(), outputs.redactor.clone());
         let recorded = Arc::new(Mutex::new(ScenarioReport::new("watch", false)));
-        let mut harness = Harness::new(client).namespace(namespace).artifacts(&self.artifacts);
+        let mut harness =
+            Harness::new(client).namespace(namespace).artifacts(&self.artifacts).infrastructure(DockerHosts);
         harness.events = progress.also_into(recorded.clone());
         harness.waived.extend(self.waivers.skip_check.iter().cloned());
         harness.redactor = outputs.redactor.clone();
