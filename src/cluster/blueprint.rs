@@ -143,3 +143,22 @@ impl Blueprint {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::json::handle;
+
+    #[test]
+    fn machine_pools_are_found_among_the_objects_and_in_a_topology() {
+        let has = |kind: &str, workers: Value| {
+            let objects = vec![handle("cluster.x-k8s.io/v1beta2", kind, "a")];
+            Rendered { class: Vec::new(), objects, cluster: json!({"spec": {"topology": {"workers": workers}}}) }
+                .has_machine_pools()
+        };
+        assert!(has("MachinePool", Value::Null) && has("Cluster", json!({"machinePools": [{}]})));
+        assert!(!has("MachineDeployment", json!({"machinePools": []})));
+    }
+}

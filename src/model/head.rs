@@ -59,6 +59,8 @@ impl fmt::Display for Condition {
 pub struct Head {
     /// Its kind and name.
     pub id: ObjectId,
+    /// Its namespace, which is empty for a Node.
+    pub namespace: String,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
     /// Its annotations.
@@ -67,7 +69,7 @@ pub struct Head {
     pub deleting: bool,
     /// Its conditions.
     pub conditions: Vec<Condition>,
-    pub(crate) namespace: String,
+
     pub(crate) uid: String,
     pub(crate) resource_version: String,
     pub(crate) generation: i64,

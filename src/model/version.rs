@@ -44,6 +44,7 @@ impl FromStr for Version {
 
 impl Version {
     /// The version in an image's tag, whatever its registry and digest.
+    #[doc(hidden)]
     pub fn of_image(image: &str) -> Option<Self> {
         let name = image.split('@').next()?.rsplit('/').next()?;
         name.split_once(':')?.1.parse().ok()

@@ -154,6 +154,7 @@ impl Sandbox {
     }
 
     /// Kills the management cluster's kube-apiserver and starts it again.
+    #[doc(hidden)]
     pub async fn restart_api_server(&mut self) -> Result<(), SetupError> {
         self.server.restart().await
     }

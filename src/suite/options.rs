@@ -12,6 +12,8 @@ use crate::{
 
 /// Runs scenarios.
 #[derive(Clone, Debug, Parser)]
+// In place of libtest-mimic's own, which names no command and says that tests run in parallel.
+#[command(help_template = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}", long_about = None)]
 pub struct Options {
     /// Use the built-in simulated provider, on real API servers
     #[cfg(feature = "sandbox")]

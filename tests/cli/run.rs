@@ -112,3 +112,10 @@ fn completions_know_the_commands_and_their_flags() {
     ran(&mut harness(folder.path(), &["completions", "bash"])).assert(0, "--skip-check");
     ran(&mut harness(folder.path(), &["completions", "cmd"])).assert(2, "possible values: bash");
 }
+
+#[test]
+fn the_help_names_the_command_and_not_libtests_defaults() {
+    let result = ran(&mut harness(folder_with(&[]).path(), &["run", "--help"]));
+    result.assert(0, "Run scenarios\n\nUsage: capi-harness run [OPTIONS] [FILTER]");
+    assert!(!result.text.contains("all tests are run in parallel"), "{}", result.text);
+}

@@ -32,7 +32,20 @@ impl fmt::Display for ConfigError {
     }
 }
 
-/// An e2e config.
+/// An e2e config. A [`Suite`](crate::suite::Suite) reads its own, and a plain test takes what it needs:
+///
+/// ```no_run
+/// # fn test(client: kube::Client) -> Result<(), capi_harness::ConfigError> {
+/// use capi_harness::{Config, Harness, Variables};
+///
+/// let environment = Variables::from_environment();
+/// let config = Config::load("e2e/config.yaml", &environment)?;
+/// assert_eq!(config.problems(), []);
+/// let harness = Harness::new(client).deadlines(config.deadlines("lifecycle"));
+/// let variables = config.variables("lifecycle", &environment);
+/// let cluster = harness.cluster().version(variables.get("KUBERNETES_VERSION").unwrap_or("v1.33.4"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub(crate) path: PathBuf,
@@ -88,6 +101,7 @@ impl Config {
     }
 
     /// The label and version of each provider that a run would install.
+    #[doc(hidden)]
     pub fn chosen_versions(&self) -> impl Iterator<Item = (&str, &str)> {
         self.providers.iter().map(|provider| (provider.label.as_str(), provider.release.name.as_str()))
     }

@@ -86,6 +86,7 @@ impl ApiServer {
     }
 
     /// Kills kube-apiserver and starts it again, on the same data and port.
+    #[doc(hidden)]
     pub async fn restart(&mut self) -> Result<(), SetupError> {
         self.server.kill().await;
         self.server = self.launcher.server().await?;
