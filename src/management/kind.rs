@@ -89,7 +89,7 @@ impl Management for Kind {
     }
 
     async fn keep(&mut self) -> Option<String> {
-        let name = &self.name;
+        let name = self.work.as_ref().and(Some(&self.name))?;
         Some(format!(
             "reach it with `kind get kubeconfig --name {name}`, and remove it with `kind delete cluster --name {name}`"
         ))

@@ -75,7 +75,7 @@ pub(crate) trait Management: Send {
     /// Removes what `start` made.
     async fn stop(&mut self) -> Result<()>;
 
-    /// Leaves the cluster running, and says how to reach it. `None` if it cannot outlive this process.
+    /// Leaves the cluster running, and says how to reach it. `None` if it was never made, or cannot outlive this process.
     async fn keep(&mut self) -> Option<String>;
 }
 

@@ -116,6 +116,8 @@ fn read_head(side: Side, kind: String, metadata: Metadata, status: &Fields) -> R
         Side::Workload if !metadata.namespace.is_empty() => format!("{}/{}", metadata.namespace, metadata.name),
         _ => metadata.name,
     };
+    let mut conditions: Vec<_> = status.or_default("conditions")?;
+    conditions.shrink_to_fit();
     let failure: Vec<String> =
         [status.get("failureReason")?, status.get("failureMessage")?].into_iter().flatten().collect();
     Ok(Head {
@@ -123,7 +125,7 @@ fn read_head(side: Side, kind: String, metadata: Metadata, status: &Fields) -> R
         labels: metadata.labels,
         annotations: metadata.annotations,
         deleting: metadata.deletion_timestamp.is_some(),
-        conditions: status.or_default("conditions")?,
+        conditions,
         namespace: metadata.namespace,
         uid: metadata.uid,
         resource_version: metadata.resource_version,

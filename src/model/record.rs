@@ -27,7 +27,7 @@ pub enum Change {
 
 /// One line of a trace, less its time.
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "records are passed on one at a time, and never stored")]
+#[expect(clippy::large_enum_variant, reason = "records are passed on one at a time, and never stored")]
 pub enum Record {
     Object {
         change: Change,

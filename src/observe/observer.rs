@@ -176,7 +176,8 @@ async fn watch_kind(
 
 async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<SetOnce<Access>>) {
     let observe = async {
-        let access = connect(&target, &recorder).await;
+        // Boxed, or the task would keep room for its requests for as long as the cluster lives.
+        let access = Box::pin(connect(&target, &recorder)).await;
         // Before the watches, since whoever sees them deliver asks for the client.
         let _ = slot.set(access.clone());
         let mut tasks = JoinSet::new();
@@ -209,9 +210,7 @@ async fn observe_workload(target: Target, recorder: Arc<Recorder>, slot: Arc<Set
             });
         }
         let is_waived = |checks: &[Check]| recorder.read(|judge| checks.iter().all(|check| judge.is_waived(check)));
-        if let Ok(unshared) = workload::client_for(access.config.clone()) {
-            tasks.spawn(samples::sample_api(recorder.clone(), unshared, target.feeds.clone()));
-        }
+        tasks.spawn(samples::sample_api(recorder.clone(), access.config.clone(), target.feeds.clone()));
         if !is_waived(&[Check::KubeProxy]) {
             tasks.spawn(samples::sample_kube_proxy(recorder.clone(), access.client.clone()));
         }

@@ -4,12 +4,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use http::{Request, header::CONNECTION};
-use kube::Client;
+use kube::{Client, Config};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Feeds, Recorder,
+    Feeds, Recorder, client_for,
     request::{RequestError, within},
 };
 use crate::{
@@ -51,14 +51,14 @@ pub async fn pace<T: PartialEq>(
     }
 }
 
-/// Samples the endpoint. `client` must not be shared, or a pooled connection would bypass the balancer.
-pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feeds>) {
+/// Samples the endpoint.
+pub async fn sample_api(recorder: Arc<Recorder>, config: Config, feeds: Arc<Feeds>) {
     let servers = |snapshot: &Snapshot| snapshot.servers().map(|machine| machine.node.clone()).collect::<Vec<_>>();
     let mut covered_until = recorder.awake();
     loop {
         let (began, began_awake) = (Instant::now(), recorder.awake());
         let before = recorder.read(|judge| servers(judge.snapshot()));
-        let answer = within(API_TIMEOUT, ask_api(&client)).await;
+        let answer = Box::pin(within(API_TIMEOUT, ask_api(&config))).await;
         let now = recorder.awake();
         let seconds = now.saturating_sub(std::mem::replace(&mut covered_until, now)).as_millis() as f64 / 1000.0;
         // A request that timed out while the harness stood still says nothing of the cluster.
@@ -79,12 +79,14 @@ pub async fn sample_api(recorder: Arc<Recorder>, client: Client, feeds: Arc<Feed
     }
 }
 
-async fn ask_api(client: &Client) -> kube::Result<Option<Version>> {
+async fn ask_api(config: &Config) -> kube::Result<Option<Version>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Info {
         git_version: Version,
     }
+    // A client of its own, since a pooled connection would bypass the balancer. An idle one would hold 25 kB.
+    let client = client_for(config.clone())?;
     let get = async |path: &str| {
         let request =
             Request::get(path).header(CONNECTION, "close").body(Vec::new()).map_err(kube::Error::HttpError)?;

@@ -12,7 +12,7 @@ use crate::model::with_causes;
 /// The process's TLS provider, which is ring unless another has been set. Without one that is set, rustls
 /// panics as soon as any crate brings a second.
 pub fn crypto() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "kube uses ring by default, and one provider is enough")]
+    #[expect(deprecated, reason = "kube uses ring by default, and one provider is enough")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     CryptoProvider::get_default().expect("one was just set").clone()
 }

@@ -1,14 +1,16 @@
-//! Makes the management cluster that a plan asks for.
+//! Makes the management cluster that a plan asks for, and the way to its machines.
 
-use std::fs::File;
+use std::{fs::File, sync::Arc};
 
 use super::{
     Stop,
+    execute::Stage,
     plan::{Place, Plan},
 };
 use crate::{
+    Infrastructure,
     config::Backend,
-    management::{Existing, Kind, Management, download},
+    management::{DockerHosts, Existing, Kind, Management, download},
 };
 
 pub fn management(plan: &Plan) -> Result<Box<dyn Management>, Stop> {
@@ -37,6 +39,14 @@ pub fn management(plan: &Plan) -> Result<Box<dyn Management>, Stop> {
             keeps_all_logs: plan.options.all_logs,
             ..Existing::default()
         }),
+    })
+}
+
+pub fn infrastructure(stage: &Stage) -> Arc<dyn Infrastructure> {
+    stage.plan.suite.infrastructure.clone().unwrap_or_else(|| match stage.plan.place {
+        #[cfg(feature = "sandbox")]
+        Place::Sandbox => Arc::new(crate::sandbox::Switches(stage.management.client.clone())),
+        _ => Arc::new(DockerHosts),
     })
 }
 

@@ -4,6 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use parking_lot::Mutex;
 
+use super::site;
 use crate::management::Followed;
 
 mod controllers;
@@ -11,7 +12,7 @@ mod controllers;
 use controllers::Controllers;
 
 use super::{command_hook::CommandHook, execute::Stage};
-use crate::{Cluster, Harness, config::ScenarioSettings, management::DockerHosts, model::Events};
+use crate::{Cluster, Harness, config::ScenarioSettings, model::Events};
 
 /// What a scenario is given: a [`Harness`] with a namespace of its own, and the config's templates and variables.
 ///
@@ -37,11 +38,7 @@ impl Stage {
         let mut harness =
             Harness::new(self.management.client.clone()).deadlines(plan.deadlines(scenario)).limits(settings.limits);
         (harness.artifacts, harness.events) = (Some(self.artifacts.clone()), events);
-        harness.infrastructure = Some(plan.suite.infrastructure.clone().unwrap_or_else(|| match plan.place {
-            #[cfg(feature = "sandbox")]
-            super::plan::Place::Sandbox => Arc::new(crate::sandbox::Switches(self.management.client.clone())),
-            _ => Arc::new(DockerHosts),
-        }));
+        harness.infrastructure = Some(site::infrastructure(self));
         harness.name_prefix = plan.name_for(scenario);
         // Two scenarios' names may be alike as far as a name can hold them.
         let position = plan.suite.scenarios.iter().position(|other| other.name == scenario).unwrap_or(0);
