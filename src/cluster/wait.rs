@@ -1,4 +1,4 @@
-//! The one wait: it follows the watches until a goal is met, an invariant is violated, or time is up.
+//! Every operation's wait: it follows the watches until a goal is met, an invariant is violated, or time is up.
 
 use std::{
     collections::HashSet,

@@ -3,7 +3,10 @@
 use capi_harness::Check;
 use serde_json::{Value, json};
 
-use crate::story::{Story, WORKERS};
+use crate::{
+    story::{Story, WORKERS},
+    support::{failed_checks, in_project, judge, read_trace},
+};
 
 /// A worker goes, cordoned, with the pod `kube-system/agent` on it.
 fn leaving_a_pod(prepare: impl FnOnce(&mut Story) -> &mut Story) -> Story {
@@ -81,4 +84,17 @@ fn the_drain_label_is_read_in_any_case() {
     with("skip").assert_holds(Check::Drain);
     with("Skip").assert_holds(Check::Drain);
     assert_not_drained(with("wait-completed"));
+}
+
+#[test]
+fn upstreams_drain_on_real_nodes_passes_only_with_its_rule_and_namespaces() {
+    let recording = read_trace(&in_project("tests/fixtures/healthy/drain-rule.jsonl.gz"));
+    let failed_without = |kind: &str| {
+        let lines: Vec<_> = recording.iter().filter(|line| line["object"]["kind"] != kind).cloned().collect();
+        failed_checks(&judge(&lines, &[]))
+    };
+    assert_eq!(
+        ["Secret", "MachineDrainRule", "Namespace"].map(failed_without),
+        [vec![], vec![Check::Drain], vec![Check::Drain]]
+    );
 }
