@@ -15,7 +15,8 @@ use tokio::{process::Command, time::Instant};
 
 use super::{
     Authority, Binaries,
-    process::{Process, free_port},
+    port::Port,
+    process::Process,
     revival::{Launch, Recipe},
 };
 use crate::{
@@ -40,8 +41,9 @@ pub struct ApiServer {
 
 struct Launcher {
     binaries: Binaries,
-    etcd_port: u16,
-    port: u16,
+    etcd_port: Port,
+    peer_port: Port,
+    port: Port,
     work: TempDir,
 }
 
@@ -52,12 +54,7 @@ impl ApiServer {
     }
 
     pub(crate) async fn start_with(binaries: &Binaries) -> Result<Self> {
-        let launcher = Launcher {
-            binaries: binaries.clone(),
-            etcd_port: free_port()?,
-            port: free_port()?,
-            work: private_folder()?,
-        };
+        let launcher = Launcher::new(binaries.clone())?;
         let (authority, file) =
             (Authority::new()?, |name: &str, text: &str| write(launcher.work.path().join(name), text));
         let (ca, own) = (authority.identity().certificate, authority.issue()?);
@@ -67,7 +64,7 @@ impl ApiServer {
         file("tls.crt", &own.certificate)?;
         file("tls.key", &own.key)?;
         file("tokens.csv", &format!("{token},admin,admin,system:masters\n"))?;
-        let kubeconfig = file("kubeconfig", &kubeconfig(launcher.port, &ca, &token))?;
+        let kubeconfig = file("kubeconfig", &kubeconfig(launcher.port.number, &ca, &token))?;
         let (etcd, server) = (launcher.etcd().await?, launcher.server().await?);
         let client = connect(&kubeconfig, None).await?;
         let mut started = Self { controllers: None, server, etcd, client, kubeconfig, launcher };
@@ -145,9 +142,19 @@ impl ApiServer {
 }
 
 impl Launcher {
+    fn new(binaries: Binaries) -> Result<Self> {
+        Ok(Self {
+            binaries,
+            etcd_port: Port::free()?,
+            peer_port: Port::free()?,
+            port: Port::free()?,
+            work: private_folder()?,
+        })
+    }
+
     async fn etcd(&self) -> Result<Process> {
-        let (client, peer) =
-            (format!("https://127.0.0.1:{}", self.etcd_port), format!("https://127.0.0.1:{}", free_port()?));
+        let [client, peer] =
+            [&self.etcd_port, &self.peer_port].map(|port| format!("https://127.0.0.1:{}", port.number));
         let flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
              --listen-client-urls={client} --advertise-client-urls={client} \
@@ -168,7 +175,7 @@ impl Launcher {
              --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
              --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/16 \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            self.port, self.etcd_port,
+            self.port.number, self.etcd_port.number,
         );
         self.spawn("kube-apiserver", &flags).await
     }
@@ -212,16 +219,16 @@ mod tests {
     /// The sandbox's etcd is our own imitation, so the reader must also meet a real one.
     #[tokio::test]
     async fn the_etcd_reader_understands_a_real_etcd() {
-        let (binaries, work) = (Binaries::get(&drop).await.unwrap(), private_folder().unwrap());
+        let launcher = Launcher::new(Binaries::get(&drop).await.unwrap()).unwrap();
         let authority = Authority::new().unwrap();
         let (ca, own) = (authority.identity(), authority.issue().unwrap());
         for (name, text) in [("ca.crt", &ca.certificate), ("tls.crt", &own.certificate), ("tls.key", &own.key)] {
-            write(work.path().join(name), text).unwrap();
+            write(launcher.work.path().join(name), text).unwrap();
         }
-        let launcher = Launcher { binaries, etcd_port: free_port().unwrap(), port: 0, work };
+
         let (mut etcd, started) = (launcher.etcd().await.unwrap(), Instant::now());
         let members = loop {
-            match read_directly(launcher.etcd_port, "default", &ca.certificate, &ca.key).await {
+            match read_directly(launcher.etcd_port.number, "default", &ca.certificate, &ca.key).await {
                 EtcdReading::Members(members) if members[0].problem.is_none() => break members,
                 other => assert!(started.elapsed() < STARTUP, "{other:?}"),
             }

@@ -13,11 +13,7 @@ use tempfile::TempDir;
 use tokio::{io::BufReader, net::TcpStream, process::Command, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Authority,
-    process::{Process, free_port},
-    revival::Launch,
-};
+use super::{Authority, port::Port, process::Process, revival::Launch};
 use crate::{
     management::{
         Components, Doing, Logs, Result, SetupError, components::webhook_clients, logs::Origin, private_folder, write,
@@ -47,6 +43,7 @@ pub struct Manager {
     command: Command,
     origin: Origin,
     webhook_port: Option<u16>,
+    chosen: Option<Port>,
     work: TempDir,
 }
 
@@ -56,6 +53,7 @@ pub struct Running {
     log: AbortOnDropHandle<Vec<String>>,
     process: Process,
     webhook_port: Option<u16>,
+    _chosen: Option<Port>,
     work: TempDir,
 }
 
@@ -77,7 +75,8 @@ impl Manager {
         let binary = binary
             .ok_or_else(|| SetupError(format!("capiHarness.binaries names no manager for {}", provider.label)))?;
         let (flags, work) = (Flags::of(binary).await?, private_folder()?);
-        let port = if flags.has("webhook-port") { free_port()? } else { DEFAULT_WEBHOOK_PORT };
+        let chosen = flags.has("webhook-port").then(Port::free).transpose()?;
+        let port = chosen.as_ref().map_or(DEFAULT_WEBHOOK_PORT, |port| port.number);
         let (certificates, identity) = (work.path().join(CERTIFICATE_FOLDER), authority.issue()?);
         std::fs::create_dir_all(&certificates).doing("make a folder for certificates")?;
         write(certificates.join("tls.crt"), &identity.certificate)?;
@@ -115,7 +114,7 @@ impl Manager {
             pod: "local".into(),
             container: "manager".into(),
         };
-        Ok((Some(Self { command, origin, webhook_port, work }), objects))
+        Ok((Some(Self { command, origin, webhook_port, chosen, work }), objects))
     }
 
     pub async fn start(mut self, kubeconfig: &Path, logs: &Logs) -> Result<Running> {
@@ -133,7 +132,7 @@ impl Manager {
             logs.report(&origin, ["its process ended".to_owned()].into_iter().chain(tail.clone()).collect(), None);
             tail
         }));
-        Ok(Running { name, log, process, webhook_port: self.webhook_port, work: self.work })
+        Ok(Running { name, log, process, webhook_port: self.webhook_port, _chosen: self.chosen, work: self.work })
     }
 }
 

@@ -3,6 +3,7 @@
 mod api_server;
 mod binaries;
 mod manager;
+mod port;
 mod process;
 mod revival;
 

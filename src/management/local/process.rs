@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, Write},
-    net::{Ipv4Addr, TcpListener},
     path::Path,
     process::ExitStatus,
 };
@@ -13,7 +12,7 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use super::revival::Launch;
-use crate::management::{Doing, Result, SetupError};
+use crate::management::{Doing, Result};
 
 pub struct Process {
     child: Box<dyn ChildWrapper>,
@@ -87,11 +86,4 @@ impl PidFile {
             |file: File| io::read_to_string(&file).ok()?.parse().ok().filter(|pid| *pid > 1).map(|pid| (file, pid));
         Ok(paths.filter_map(|path| File::open(path).ok()).filter(is_held).filter_map(with_pid).collect())
     }
-}
-
-/// A free port below the kernel's own range, where no outgoing connection can take it first.
-pub fn free_port() -> Result<u16> {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(22_000..32_000)).take(100);
-    let free = candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
-    free.ok_or_else(|| SetupError("no port is free on loopback".into()))
 }

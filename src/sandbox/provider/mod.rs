@@ -136,7 +136,10 @@ async fn simulate(
         }
     };
     if let Some(Err(error)) = stopping.run_until_cancelled(simulation).await {
-        management.warn(&cluster, &format!("{error:#}")).await;
+        // A diagnosis cuts a long warning short, and a program's log has its cause last.
+        let text = format!("{error:#}");
+        let mut lines = text.lines();
+        management.warn(&cluster, &[lines.next(), lines.next_back()].map(Option::unwrap_or_default).concat()).await;
     }
     if let Some(server) = server {
         server.stop().await;
