@@ -9,16 +9,13 @@ use serde_json::json;
 
 use crate::{
     command::{ran, report_in},
-    lab::{self, CLUSTERS, CONFIG, Lab, MACHINES, eventually},
+    lab::{self, CLUSTERS, CONFIG, LINGERS, Lab, MACHINES, eventually},
     runs::{Running, processes_below, signal, started},
     support::{assert_contains, files_in, in_project},
 };
 
 const PROVIDER: &str = "providers: [{name: cluster-api, type: CoreProvider, versions: [{name: v1.0.0, type: url, value: components.yaml}]}]\n";
 const NAMESPACE: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: demo-system}}\n";
-
-/// The run waits, with its cluster ready, until the file `go` appears or the test has ended.
-const LINGERS: &str = "  hooks: {beforeDelete: 'while [ ! -e go ] && [ -e config.yaml ]; do sleep 0.1; done'}\n";
 
 fn run_id(artifacts: &Path) -> String {
     report_in(artifacts)["run"].as_str().unwrap().to_owned()

@@ -18,6 +18,9 @@ pub const MACHINES: &str = "/apis/cluster.x-k8s.io/v1beta1/machines";
 /// Further lines, indented by two, go under `capiHarness`.
 pub const CONFIG: &str = "variables: {KUBERNETES_VERSION: v1.31.4, KUBERNETES_VERSION_UPGRADE_TO: v1.32.4}\ncapiHarness:\n  templates: .\n  parallel: true\n";
 
+/// The run waits, with its cluster ready, until the file `go` appears or the test has ended.
+pub const LINGERS: &str = "  hooks: {beforeDelete: 'while [ ! -e go ] && [ -e config.yaml ]; do sleep 0.1; done'}\n";
+
 const CREDENTIALS: &str = "---\n{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {a: b}}\n";
 
 pub fn template(flavor: &str) -> String {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     command::{ran, report_in},
-    lab::{CONFIG, Lab, eventually, template},
+    lab::{CONFIG, LINGERS, Lab, eventually, template},
     runs::started,
     support::{files_in, in_project},
 };
@@ -93,8 +93,7 @@ async fn three_shards_merged_give_the_verdicts_of_one_run() -> anyhow::Result<()
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "live"]
 async fn two_processes_of_one_config_take_turns() -> anyhow::Result<()> {
-    let lingers = "hooks: {beforeDelete: 'while [ ! -e go ] && [ -e config.yaml ]; do sleep 0.1; done'}";
-    let lab = Lab::start(&[("config.yaml", &CONFIG.replace("parallel: true", lingers))]).await;
+    let lab = Lab::start(&[("config.yaml", &CONFIG.replace("  parallel: true\n", LINGERS))]).await;
     let start = |name: &str, words| started(lab.run("quick-start").env("ARTIFACTS", name), lab.path(), words);
     let mut first = start("first", "delete quick-start");
     let mut second = start("second", "waiting for another run of this config");
